@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Errors: a function that fails returns -1 or NULL and leaves the reason here, per thread. */
+#ifndef BASE_FAIL_H
+#define BASE_FAIL_H
+
+#define FAILURE_MAX 1024
+
+#define PRINTF_LIKE(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+
+/* The format may use %m, and failure() as an argument to add context to an earlier reason. */
+void failure_set(const char *format, ...) PRINTF_LIKE(1, 2);
+const char *failure(void);
+
+/* A macro, so that static analysis sees the -1. */
+#define fail(...) (failure_set(__VA_ARGS__), -1)
+
+#endif

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "base/io.h"
+#include "base/timemath.h"
+
+int read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));
+
+		if (got <= 0)
+			return got ? fail("cannot read: %m") : fail("truncated: it ends too early");
+		done += got;
+	}
+	return 0;
+}
+
+int write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = TEMP_FAILURE_RETRY(
+			pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done)));
+
+		if (put <= 0)
+			return fail("cannot write: %m");
+		done += put;
+	}
+	return 0;
+}
+
+int read_line(char *line, size_t size, const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	FILE *file;
+	char *got;
+
+	va_start(args, path_format);
+	vsnprintf(path, sizeof(path), path_format, args);
+	va_end(args);
+	file = fopen(path, "re");
+	if (!file)
+		return fail("%s: %m", path);
+	got = fgets(line, (int)size, file);
+	fclose(file);
+	if (!got) {
+		errno = ENODATA;
+		return fail("%s: %m", path);
+	}
+	line[strcspn(line, "\n")] = '\0';
+	return 0;
+}
+
+int64_t monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Whole reads and writes. */
+#ifndef BASE_IO_H
+#define BASE_IO_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+int read_at(int fd, void *data, size_t size, uint64_t offset);
+int write_at(int fd, const void *data, size_t size, uint64_t offset);
+
+/* The first line of a small kernel file, without its newline. */
+int read_line(char *line, size_t size, const char *path_format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+int64_t monotonic_ns(void);
+
+#endif

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Text: making outside bytes harmless, and durations for people. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/fail.h"
+#include "base/vec.h"
+
+/*
+ * Copy at most @length bytes of @from, up to a NUL, as valid UTF-8 in which control characters,
+ * direction overrides and invalid bytes have become '?'. Returns @to.
+ */
+char *text_clean(char *to, size_t size, const char *from, size_t length);
+
+/* Returned by value, so that it can be formatted in an argument list. */
+struct short_text {
+	char text[96];
+};
+
+/* "573 ns", "8.5 us", "1.20 s". With @away, inexact figures round away from zero. */
+struct short_text duration_text(int64_t ns, int away);
+
+/* "12.345678901" */
+struct short_text seconds_text(int64_t ns);
+
+/* Decimal seconds, or a number with ns, us, ms or s, without passing through a double. */
+int parse_duration(const char *text, int64_t *ns);
+
+/* A whole decimal number within limits. */
+int parse_integer(const char *text, int64_t min, int64_t max, int64_t *value);
+
+/* Sentences for the user. */
+typedef VEC(char *) notes_t;
+
+/* A sentence that is already there is not repeated. */
+int note(notes_t *notes, const char *format, ...) PRINTF_LIKE(2, 3);
+void notes_free(notes_t *notes);
+
+#endif

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "base/fail.h"
+#include "base/vec.h"
+
+int vec_grow(void *at, size_t *room, size_t wanted, size_t item_size)
+{
+	size_t new_room = *room * 2 > wanted ? *room * 2 : wanted;
+	void *items;
+
+	memcpy(&items, at, sizeof(items));
+	items = reallocarray(items, new_room, item_size);
+	if (!items)
+		return fail("out of memory");
+	memcpy(at, &items, sizeof(items));
+	*room = new_room;
+	return 0;
+}
+
+void *alloc_zeroed(size_t count, size_t item_size)
+{
+	void *items = calloc(count ? count : 1, item_size);
+
+	if (!items)
+		failure_set("out of memory");
+	return items;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Weighing one vCPU's sources against each other: weaker evidence checks the stronger. */
+#ifndef SOLVE_COMBINE_H
+#define SOLVE_COMBINE_H
+
+#include "base/text.h"
+#include "solve/corridor.h"
+#include "solve/map.h"
+
+struct cpu_evidence {
+	struct evidence sources[SOURCE_COUNT];
+};
+
+struct conflict {
+	enum source dropped, against;
+	int64_t by_host_raw;
+};
+
+struct solution {
+	unsigned int used; /* a bit for each source that was believed */
+	struct corridor corridors[SOURCE_COUNT]; /* of every source, believed or not */
+	struct evidence merged; /* what the map was fitted to */
+	clock_map_t map; /* empty if nothing bounds it */
+	VEC(struct conflict) conflicts;
+};
+
+/*
+ * @order_fit, if not NULL, is event order as one likely alignment: tighter than the sure bounds
+ * in @evidence and good for the map, but not for the error.
+ */
+int solution_find(struct solution *solution, const struct cpu_evidence *evidence,
+		  const struct evidence *order_fit, struct span guest_raw);
+void solution_free(struct solution *solution);
+void cpu_evidence_free(struct cpu_evidence *evidence);
+
+/* Where the believed sources put a guest time. */
+struct span solution_at(const struct solution *solution, int64_t guest_raw);
+
+/* The strongest believed source, or SOURCE_COUNT. */
+enum source strongest_source(unsigned int used);
+
+/*
+ * The vCPUs of a guest nearly always share one offset, and one map keeps events on different
+ * CPUs in order. Take @sibling's map if it serves @solution's bounds nearly as well as its own;
+ * with @weak, if it breaks none.
+ */
+int solution_borrow(struct solution *solution, const struct solution *sibling, bool weak);
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * The corridor: for each guest time, the host times that some admissible map gives it. A map is
+ * admissible if it meets every bound and its rate stays within DRIFT_PPM of nominal, or, in a
+ * steady piece, if it is a line.
+ */
+#ifndef SOLVE_CORRIDOR_H
+#define SOLVE_CORRIDOR_H
+
+#include "solve/evidence.h"
+
+/* An upper bound, and how fast the limit that it sets rises away from it. */
+struct post {
+	struct bound bound;
+	int64_t rate_after;
+	int64_t rate_before;
+};
+
+typedef VEC(struct post) fence_t;
+
+struct corridor_piece {
+	struct span guest_raw;
+	int64_t slack_host_raw;
+	fence_t upper;
+	fence_t lower; /* with both times negated, which makes lower bounds upper ones */
+};
+
+/* Read-only once built, so threads can share it. */
+struct corridor {
+	VEC(struct corridor_piece) pieces;
+};
+
+int corridor_build(struct corridor *corridor, const struct evidence *evidence);
+void corridor_free(struct corridor *corridor);
+
+/* SPAN_ALL without evidence. */
+struct span corridor_at(const struct corridor *corridor, int64_t guest_raw);
+struct span corridor_piece_at(const struct corridor_piece *piece, int64_t guest_raw);
+
+/* Whether more than one piece may apply to @guest_raw, so that a step may lie on either side. */
+bool corridor_in_doubt(const struct corridor *corridor, int64_t guest_raw);
+
+/* The most by which a bound of @evidence misses the corridor, in host ticks; 0 if none does. */
+int64_t corridor_conflict(const struct corridor *corridor, const struct evidence *evidence);
+
+/* The same for a piece against its own bounds. Returns 0 or -1. */
+int piece_conflict(const struct piece *piece, int64_t rate, int64_t *conflict_host_raw);
+
+#endif

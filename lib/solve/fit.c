@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "solve/fit.h"
+
+#define NO_LIMIT ((wide_t)1 << 126)
+
+/* The hulls of the bounds in some cells. */
+struct problem {
+	const struct piece *piece;
+	int64_t rate;
+	bounds_t lower, upper;
+	struct bound origin;
+	bool failed;
+};
+
+/* The offsets at the origin that lines of one rate may have, with RATE_BITS fraction bits. */
+struct leeway {
+	wide_t low, high;
+	int gain; /* positive if a higher rate would leave more room */
+};
+
+static wide_t room_of(struct leeway leeway)
+{
+	return leeway.low == -NO_LIMIT || leeway.high == NO_LIMIT
+		       ? NO_LIMIT
+		       : leeway.high / 2 - leeway.low / 2;
+}
+
+static wide_t offset_through(const struct problem *problem, const struct bound *bound, int64_t rate)
+{
+	return (wide_t)(bound->host_raw - problem->origin.host_raw) * RATE_ONE -
+	       (wide_t)(bound->guest_raw - problem->origin.guest_raw) * rate;
+}
+
+static struct leeway leeway_at(const struct problem *problem, int64_t rate)
+{
+	struct leeway leeway = { -NO_LIMIT, NO_LIMIT, 0 };
+	int64_t low_at = 0, high_at = 0;
+
+	vec_for_each(bound, &problem->lower) {
+		wide_t offset = offset_through(problem, bound, rate);
+
+		if (offset > leeway.low) {
+			leeway.low = offset;
+			low_at = bound->guest_raw;
+		}
+	}
+	vec_for_each(bound, &problem->upper) {
+		wide_t offset = offset_through(problem, bound, rate);
+
+		if (offset < leeway.high) {
+			leeway.high = offset;
+			high_at = bound->guest_raw;
+		}
+	}
+	leeway.gain = COMPARE(low_at, high_at);
+	return leeway;
+}
+
+static void select_hull(struct problem *problem, bounds_t *hull, const bounds_t *all,
+			struct span span, bool upper)
+{
+	size_t first = bounds_after(all, span.min - 1), count = bounds_after(all, span.max) - first;
+
+	hull->count = 0;
+	problem->failed = problem->failed || vec_reserve(hull, count);
+	if (problem->failed || !count)
+		return;
+	memcpy(hull->at, all->at + first, count * sizeof(*all->at));
+	hull->count = count;
+	bounds_keep_hull(hull, upper);
+	problem->origin = hull->at[0];
+}
+
+/* Cells from @first up to but without @end. */
+static struct span select_cells(struct problem *problem, size_t first, size_t end)
+{
+	const struct piece *piece = problem->piece;
+	struct span span = { piece->cells.at[first].min, piece->cells.at[end - 1].max };
+
+	select_hull(problem, &problem->lower, &piece->lower, span, false);
+	select_hull(problem, &problem->upper, &piece->upper, span, true);
+	return span;
+}
+
+/* Room is concave in the rate, so bisection finds its peak. */
+static int64_t roomiest_rate(const struct problem *problem)
+{
+	int64_t low = problem->rate - rate_drift(problem->rate);
+	int64_t high = problem->rate + rate_drift(problem->rate);
+
+	while (low < high) {
+		int64_t middle = low + (high - low) / 2;
+
+		if (leeway_at(problem, middle).gain > 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static wide_t best_room(struct problem *problem, size_t first, size_t end)
+{
+	select_cells(problem, first, end);
+	return room_of(leeway_at(problem, roomiest_rate(problem)));
+}
+
+/* The rate furthest toward @limit that still leaves @room, given that @rate does. */
+static int64_t furthest_rate(const struct problem *problem, int64_t rate, int64_t limit,
+			     wide_t room)
+{
+	while (llabs(limit - rate) > 1) {
+		int64_t middle = rate + (limit - rate) / 2;
+
+		if (room_of(leeway_at(problem, middle)) >= room)
+			rate = middle;
+		else
+			limit = middle;
+	}
+	return rate;
+}
+
+/*
+ * The nominal rate is kept unless another leaves clearly more room: a constant that only just
+ * fits is a sign of drift. The peak itself is set by the tightest bounds alone, so the middle of
+ * the nearly best rates serves the others better.
+ */
+static int64_t choose_rate(const struct problem *problem)
+{
+	int64_t best = roomiest_rate(problem), drift = rate_drift(problem->rate), low, high;
+	wide_t room = room_of(leeway_at(problem, best));
+	wide_t tenth = (room < 0 ? -room : room) / 10;
+	wide_t nominal_room = room_of(leeway_at(problem, problem->rate));
+
+	/* A best rate at the very limit means that the bounds do not tell the rate. */
+	if (nominal_room >= room - 2 * tenth ||
+	    (nominal_room >= 0 && llabs(best - problem->rate) == drift))
+		return problem->rate;
+	low = furthest_rate(problem, best, problem->rate - drift, room - tenth);
+	high = furthest_rate(problem, best, problem->rate + drift, room - tenth);
+	return low + (high - low) / 2;
+}
+
+static int add_segment(struct problem *problem, size_t first, size_t end, segments_t *segments)
+{
+	struct segment segment = { .guest_raw = select_cells(problem, first, end) };
+	int64_t rate = choose_rate(problem);
+	struct leeway leeway = leeway_at(problem, rate);
+	wide_t offset = leeway.low / 2 + leeway.high / 2;
+
+	if (!problem->lower.count && !problem->upper.count)
+		return 0;
+	if (!problem->lower.count || !problem->upper.count)
+		offset = problem->lower.count ? leeway.low : leeway.high;
+	segment.line = (struct line){ problem->origin, rate };
+	segment.line.through.host_raw =
+		time_clamp(problem->origin.host_raw + ((offset + RATE_ONE / 2) >> RATE_BITS));
+	return vec_push(segments, segment);
+}
+
+/* One line serves cells if it leaves half the room that the tightest of them has alone. */
+static bool one_line_serves(struct problem *problem, const wide_t *rooms, size_t first, size_t end)
+{
+	wide_t tightest = NO_LIMIT;
+
+	for (size_t cell = first; cell < end; cell++)
+		tightest = MIN(tightest, rooms[cell]);
+	return best_room(problem, first, end) >= (tightest == NO_LIMIT ? 0 : MAX(tightest / 2, 0));
+}
+
+static size_t longest_run(struct problem *problem, const wide_t *rooms, size_t first)
+{
+	size_t count = problem->piece->cells.count, good = first + 1, bad = count + 1;
+
+	for (size_t step = 1; bad - good > 1; step *= 2) {
+		size_t end = bad > count ? MIN(good + step, count) : (good + bad) / 2;
+
+		if (one_line_serves(problem, rooms, first, end))
+			good = end;
+		else
+			bad = end;
+	}
+	return good;
+}
+
+/* The longest run overshoots a bend. Move the bend back until both sides have as much room. */
+static size_t balance_bend(struct problem *problem, size_t first, size_t bend, size_t end)
+{
+	size_t low = first + 1, high = bend;
+
+	while (low < high) {
+		size_t middle = (low + high + 1) / 2;
+
+		if (best_room(problem, first, middle) >= best_room(problem, middle - 1, end))
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return low;
+}
+
+static int fit_segments(struct problem *problem, segments_t *segments)
+{
+	size_t count = problem->piece->cells.count, first = 0, bend = count;
+	wide_t *rooms = alloc_zeroed(count, sizeof(*rooms));
+	int ret = rooms ? 0 : -1;
+
+	for (size_t cell = 0; rooms && cell < count; cell++)
+		rooms[cell] = best_room(problem, cell, cell + 1);
+	while (!ret && first < count) {
+		bend = longest_run(problem, rooms, first);
+		if (bend < count)
+			bend = balance_bend(problem, first, bend,
+					    longest_run(problem, rooms, bend));
+		ret = add_segment(problem, first, bend, segments);
+		first = bend;
+	}
+	free(rooms);
+	return ret;
+}
+
+int piece_fit(const struct piece *piece, int64_t rate, segments_t *segments)
+{
+	struct problem problem = { .piece = piece, .rate = rate };
+	int ret;
+
+	if (!piece->lower.count || !piece->upper.count || !piece->cells.count)
+		return 0;
+	if (piece->steady)
+		ret = add_segment(&problem, 0, piece->cells.count, segments);
+	else
+		ret = fit_segments(&problem, segments);
+	vec_free(&problem.lower);
+	vec_free(&problem.upper);
+	return problem.failed ? -1 : ret;
+}

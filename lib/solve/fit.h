@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The simplest function that fits a piece: a constant offset, else a line, else several. */
+#ifndef SOLVE_FIT_H
+#define SOLVE_FIT_H
+
+#include "solve/evidence.h"
+
+struct line {
+	struct bound through;
+	int64_t rate;
+};
+
+struct segment {
+	struct span guest_raw;
+	struct line line;
+};
+
+typedef VEC(struct segment) segments_t;
+
+static inline int64_t line_at(const struct line *line, int64_t guest_raw)
+{
+	return time_clamp((wide_t)line->through.host_raw +
+			  scale_nearest(guest_raw - line->through.guest_raw, line->rate));
+}
+
+static inline int64_t line_inverse(const struct line *line, int64_t host_raw)
+{
+	return time_clamp((wide_t)line->through.guest_raw +
+			  unscale(host_raw - line->through.host_raw, line->rate));
+}
+
+/* Appends nothing for a piece that lacks a lower or an upper bound. */
+int piece_fit(const struct piece *piece, int64_t rate, segments_t *segments);
+
+#endif
