@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "base/io.h"
+#include "dat/commit.h"
+
+struct target {
+	const struct dat_change *change;
+	struct stat source;
+	char path[PATH_MAX];
+	char temporary[PATH_MAX + 32]; /* empty for a file that changes where it is */
+	int fd;
+	bool committed;
+};
+
+static int copy_range(int to, uint64_t to_offset, int from, uint64_t offset, uint64_t end)
+{
+	off_t at = (off_t)offset;
+
+	if (lseek(to, (off_t)to_offset, SEEK_SET) < 0)
+		return fail("%m");
+	while ((uint64_t)at < end) {
+		ssize_t put = sendfile(to, from, &at, end - at);
+
+		if (put <= 0)
+			return put ? fail("cannot write: %m")
+				   : fail("it shrank while being copied");
+	}
+	return 0;
+}
+
+static int write_words(const struct target *target)
+{
+	vec_for_each(word, &target->change->patch.words) {
+		if (write_at(target->fd, word->bytes, sizeof(word->bytes), word->offset))
+			return -1;
+	}
+	return fsync(target->fd) ? fail("cannot write: %m") : 0;
+}
+
+static int write_insert(const struct target *target)
+{
+	const struct dat_patch *patch = &target->change->patch;
+
+	return write_at(target->fd, patch->insert.bytes.at, patch->insert.bytes.count,
+			patch->keep_size);
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static int prepare_in_place(struct target *target)
+{
+	const struct dat_patch *patch = &target->change->patch;
+	int fd = open(target->path, O_WRONLY | O_CLOEXEC);
+	struct stat opened;
+
+	if (fd < 0)
+		return fail("cannot write: %m; use --output-dir");
+	if (fstat(fd, &opened) || !same_file(&opened, &target->source)) {
+		close(fd);
+		return fail("it was replaced meanwhile; run the command again");
+	}
+	target->fd = fd;
+	if (patch->shrinks)
+		return 0;
+	if (ftruncate(fd, (off_t)patch->keep_size))
+		return fail("cannot write: %m");
+	if (write_insert(target))
+		return -1;
+	return fsync(fd) ? fail("cannot write: %m") : 0;
+}
+
+static int prepare_copy(struct target *target, bool replaces)
+{
+	const struct dat_patch *patch = &target->change->patch;
+	const char *name = strrchr(target->path, '/') + 1;
+	const struct stat *source = &target->source;
+
+	if (replaces && source->st_nlink > 1)
+		return fail("it must be replaced, which would part it from its other hard links; "
+			    "use --output-dir");
+	if (replaces && access(target->path, W_OK))
+		return fail("cannot write: %m; use --output-dir");
+	/* A fixed name, so that the next run clears what a killed one left. */
+	snprintf(target->temporary, sizeof(target->temporary), "%.*s.%.200s.tracesync-new",
+		 (int)(name - target->path), target->path, name);
+	unlink(target->temporary);
+	target->fd = open(target->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (target->fd < 0)
+		return fail("cannot create a file beside it: %m; choose a writable --output-dir");
+	if (replaces && fchown(target->fd, source->st_uid, source->st_gid))
+		return fail("it must be replaced, and cannot keep its owner: %m; use --output-dir");
+	if (fchmod(target->fd, (source->st_mode & 0777) | (replaces ? 0 : S_IWUSR)))
+		return fail("%m");
+	if (copy_range(target->fd, 0, target->change->fd, 0, patch->keep_size) ||
+	    write_insert(target))
+		return -1;
+	if (patch->tail_offset &&
+	    copy_range(target->fd, patch->keep_size + patch->insert.bytes.count, target->change->fd,
+		       patch->tail_offset, source->st_size))
+		return -1;
+	return write_words(target);
+}
+
+static int prepare(struct target *target, const char *output_dir)
+{
+	const struct dat_change *change = target->change;
+	struct stat existing;
+
+	if (fstat(change->fd, &target->source))
+		return fail("%m");
+	if (output_dir) {
+		snprintf(target->path, sizeof(target->path), "%s/%s", output_dir,
+			 basename(change->path));
+		if (!stat(target->path, &existing) && same_file(&existing, &target->source))
+			return fail("--output-dir is where it already is; leave that option out");
+		return prepare_copy(target, false);
+	}
+	/* Through a symbolic link, the file changes and the link stays. */
+	if (!realpath(change->path, target->path))
+		return fail("%m");
+	/* Root could write all the same, but the mode says what the user wants. */
+	if (!(target->source.st_mode & 0222))
+		return fail("it is read-only; make it writable or use --output-dir");
+	return change->patch.tail_offset ? prepare_copy(target, true) : prepare_in_place(target);
+}
+
+static int commit(struct target *target)
+{
+	const struct dat_patch *patch = &target->change->patch;
+
+	target->committed = true;
+	if (target->temporary[0])
+		return rename(target->temporary, target->path) ? fail("cannot rename: %m") : 0;
+	if (write_words(target))
+		return -1;
+	if (patch->shrinks && ftruncate(target->fd, (off_t)patch->keep_size))
+		return fail("cannot write: %m");
+	return 0;
+}
+
+static void release(struct target *target)
+{
+	const struct dat_patch *patch = &target->change->patch;
+
+	if (target->fd < 0)
+		return;
+	if (target->temporary[0])
+		unlink(target->temporary);
+	else if (!target->committed && !patch->shrinks)
+		/* If this fails too, what stays is a section that nothing points to. */
+		(void)!ftruncate(target->fd, (off_t)patch->keep_size);
+	close(target->fd);
+}
+
+int dat_commit(const struct dat_change *changes, size_t count, const char *output_dir)
+{
+	struct target *targets = alloc_zeroed(count, sizeof(*targets));
+	size_t opened = 0;
+	int ret = 0;
+
+	if (!targets)
+		return -1;
+	if (output_dir && mkdir(output_dir, 0777) && errno != EEXIST)
+		ret = fail("%s: cannot create: %m", output_dir);
+	for (; !ret && opened < count; opened++) {
+		targets[opened].change = &changes[opened];
+		targets[opened].fd = -1;
+		if (prepare(&targets[opened], output_dir))
+			ret = fail("%s: %s (no file was changed)", changes[opened].path, failure());
+	}
+	for (size_t i = 0; !ret && i < count; i++) {
+		if (commit(&targets[i]))
+			ret = fail("%s: %s; run the command again to finish", changes[i].path,
+				   failure());
+	}
+	while (opened--)
+		release(&targets[opened]);
+	free(targets);
+	return ret;
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <trace-seq.h>
+
+#include "base/fail.h"
+#include "dat/formats.h"
+
+_Thread_local const char *volatile dat_file_in_libtraceevent;
+
+static bool is_wanted(const char *format, size_t size, const char *const *names)
+{
+	static const char prefix[] = "name: ";
+	const size_t skip = sizeof(prefix) - 1;
+
+	for (; names && *names; names++) {
+		size_t length = strlen(*names);
+
+		if (size > skip + length && !memcmp(format + skip, *names, length) &&
+		    format[skip + length] == '\n')
+			return true;
+	}
+	return !names;
+}
+
+static void parse_system(struct tep_handle *tep, struct reader *reader, const char *system,
+			 const char *const *names)
+{
+	for (size_t count = get_count(reader, 8, SIZE_MAX); count && !reader->failed; count--) {
+		uint64_t size = get_uint(reader, 8);
+		const char *format = (const char *)get_bytes(reader, size);
+
+		/* One that does not parse still gives its fields, or is shown as unknown. */
+		if (format && is_wanted(format, size, names))
+			tep_parse_event(tep, format, size, system);
+	}
+}
+
+static int parse_part(const struct dat_file *file, struct tep_handle *tep, enum dat_part part,
+		      const char *const *names)
+{
+	size_t size;
+	uint8_t *data = dat_load_part(file, part, &size);
+	struct reader reader = dat_reader(file, data, data ? size : 0);
+
+	if (!data)
+		return -1;
+	dat_file_in_libtraceevent = file->path;
+	if (size && part == PART_FTRACE_FORMATS) {
+		parse_system(tep, &reader, "ftrace", names);
+	} else if (size) {
+		for (size_t count = get_count(&reader, 5, SIZE_MAX); count; count--)
+			parse_system(tep, &reader, get_string(&reader), names);
+	}
+	dat_file_in_libtraceevent = NULL;
+	free(data);
+	return reader.failed ? fail("damaged: its event formats are cut short") : 0;
+}
+
+struct tep_handle *dat_load_formats(const struct dat_file *file, const char *const *names)
+{
+	struct tep_handle *tep = tep_alloc();
+
+	if (!tep) {
+		failure_set("out of memory");
+		return NULL;
+	}
+	tep_set_loglevel(TEP_LOG_NONE);
+	tep_set_file_bigendian(tep, file->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+	tep_set_long_size(tep, (int)file->commit_size);
+	if (parse_part(file, tep, PART_FTRACE_FORMATS, names) ||
+	    parse_part(file, tep, PART_EVENT_FORMATS, names)) {
+		failure_set("%s: %s", file->path, failure());
+		tep_free(tep);
+		return NULL;
+	}
+	return tep;
+}
+
+int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat_part part)
+{
+	size_t size, size_bytes = part == PART_CMDLINES ? 8 : 4;
+	uint8_t *data = dat_load_part(file, part, &size);
+	const char *text;
+
+	if (!data)
+		return fail("%s: %s", file->path, failure());
+	text = (const char *)data + MIN(size, size_bytes);
+	dat_file_in_libtraceevent = file->path;
+	if (part == PART_CMDLINES)
+		tep_parse_saved_cmdlines(tep, text);
+	else if (part == PART_KALLSYMS)
+		tep_parse_kallsyms(tep, text);
+	else
+		tep_parse_printk_formats(tep, text);
+	dat_file_in_libtraceevent = NULL;
+	free(data);
+	return 0;
+}
+
+int dat_event_type(struct tep_handle *tep, const char *name)
+{
+	struct tep_event *event = tep_find_event_by_name(tep, NULL, name);
+
+	return event ? event->id : -1;
+}
+
+struct dat_field dat_find_field(struct tep_handle *tep, const char *event, const char *field)
+{
+	struct tep_event *format = tep_find_event_by_name(tep, NULL, event);
+	struct tep_format_field *found = format ? tep_find_field(format, field) : NULL;
+
+	if (!found || found->offset < 0 || found->size < 0)
+		return (struct dat_field){ 0 };
+	return (struct dat_field){ found->offset, found->size };
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Event formats, as libtraceevent parses them, and checked access to fields. */
+#ifndef DAT_FORMATS_H
+#define DAT_FORMATS_H
+
+#include <event-parse.h>
+
+#include "dat/cursor.h"
+
+/* A field that an event lacks has size 0, and reads as 0. */
+struct dat_field {
+	uint32_t offset;
+	uint32_t size;
+};
+
+/*
+ * Parse the formats whose names are in the NULL-ended @names, or all if @names is NULL.
+ * Free the result with tep_free().
+ */
+struct tep_handle *dat_load_formats(const struct dat_file *file, const char *const *names);
+
+/* Add task names, kernel symbols or printk formats. */
+int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat_part part);
+
+/* The event's type, or -1, which no event has. */
+int dat_event_type(struct tep_handle *tep, const char *name);
+struct dat_field dat_find_field(struct tep_handle *tep, const char *event, const char *field);
+
+static inline bool dat_has_field(const struct dat_event *event, struct dat_field field)
+{
+	return field.size && (uint64_t)field.offset + field.size <= event->size;
+}
+
+static inline uint64_t dat_field_value(const struct dat_event *event, struct dat_field field,
+				       bool big_endian)
+{
+	return dat_has_field(event, field)
+		       ? load_uint(event->data + field.offset, field.size, big_endian)
+		       : 0;
+}
+
+/*
+ * The file whose contents this thread has handed to libtraceevent, or NULL. That library trusts
+ * its input, so a program can use this to turn a crash there into a message.
+ */
+extern _Thread_local const char *volatile dat_file_in_libtraceevent;
+
+#endif

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The options that decide what time the stock reader shows, and that reader's arithmetic. */
+#ifndef DAT_TIMING_H
+#define DAT_TIMING_H
+
+#include "dat/file.h"
+
+#define TABLE_SAMPLES_MAX (1 << 21) /* over all CPUs */
+
+struct shift_sample {
+	int64_t guest_raw;
+	int64_t offset_host_raw; /* host = guest + offset */
+	int64_t scaling;
+	int64_t fraction_bits;
+};
+
+typedef VEC(struct shift_sample) shift_samples_t;
+
+/* TIME_SHIFT. Without CPUs it is no table. */
+struct time_shift {
+	uint64_t peer_trace_id;
+	bool interpolate;
+	VEC(shift_samples_t) cpus;
+};
+
+/* TSC2NSEC: ns = cycles * mult >> shift. A mult of 0 is no conversion. */
+struct tsc2nsec {
+	uint32_t mult;
+	uint32_t shift;
+};
+
+/* GUEST */
+struct guest_link {
+	char name[256];
+	uint64_t trace_id;
+	VEC(int32_t) host_tids; /* by guest CPU; -1 if unknown */
+};
+
+struct dat_timing {
+	uint64_t trace_id; /* 0 if none */
+	char clock[CLOCK_NAME_MAX]; /* the top instance's */
+	struct time_shift shift;
+	struct tsc2nsec tsc2nsec;
+	int64_t offset_shown; /* DATE and OFFSET, summed, in the units shown */
+	VEC(struct guest_link) guests;
+};
+
+int dat_timing_read(const struct dat_file *file, const dat_options_t *options,
+		    struct dat_timing *timing);
+void dat_timing_free(struct dat_timing *timing);
+const struct guest_link *dat_find_guest(const struct dat_timing *timing, uint64_t trace_id);
+
+/* The trace id in a GUEST option, or 0. */
+uint64_t guest_option_trace_id(const struct dat_file *file, const struct dat_option *option);
+
+void time_shift_put(struct writer *writer, const struct time_shift *shift);
+void tsc2nsec_put(struct writer *writer, struct tsc2nsec conversion);
+void guest_link_put(struct writer *writer, const struct guest_link *link);
+void time_shift_free(struct time_shift *shift);
+
+/* Whether it is a table in which every CPU that it lists has a sample. */
+bool time_shift_is_usable(const struct time_shift *shift);
+
+/*
+ * What the stock reader computes, overflows included. @hint remembers a place in the table
+ * between calls, and starts at 0.
+ */
+uint64_t stock_shift(const struct time_shift *shift, unsigned int cpu, uint64_t raw, size_t *hint);
+uint64_t stock_shown(const struct dat_timing *timing, uint64_t shifted_raw);
+
+/* The stock reader sign-extends a mult of 2^31 or more, and loses bits with a shift over 32. */
+bool tsc2nsec_is_broken(struct tsc2nsec conversion);
+
+/* The same conversion, or one within a part in 10^9, in a form that the stock reader gets right. */
+struct tsc2nsec tsc2nsec_mend(struct tsc2nsec conversion);
+struct tsc2nsec tsc2nsec_from_rate(int64_t ns_per_cycle);
+int64_t tsc2nsec_rate(struct tsc2nsec conversion);
+
+#endif
