@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* All that depends on the processor: its cycle counter, and an instruction that always exits. */
+#ifndef CLOCK_ARCH_H
+#define CLOCK_ARCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__x86_64__)
+
+#define COUNTER_NAME "TSC"
+#define COUNTER_CLOCKSOURCE "tsc"
+#define HAVE_TAGGED_EXITS 1
+
+/* Not before the instructions that precede it, as in the kernel's own clock reads. */
+static inline int64_t counter_read_fast(void)
+{
+	__builtin_ia32_lfence();
+	return (int64_t)__builtin_ia32_rdtsc();
+}
+
+/* Nor after those that follow. */
+static inline int64_t counter_read(void)
+{
+	int64_t cycles = counter_read_fast();
+
+	__builtin_ia32_lfence();
+	return cycles;
+}
+
+static inline void tagged_exit(uint32_t leaf, uint32_t subleaf)
+{
+	__asm__ volatile("cpuid" : "+a"(leaf), "+c"(subleaf) : : "ebx", "edx", "memory");
+}
+
+#elif defined(__aarch64__)
+
+#define COUNTER_NAME "architected counter"
+#define COUNTER_CLOCKSOURCE "arch_sys_counter"
+#define HAVE_TAGGED_EXITS 0
+
+static inline int64_t counter_read_fast(void)
+{
+	int64_t cycles;
+
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(cycles) : : "memory");
+	return cycles;
+}
+
+static inline int64_t counter_read(void)
+{
+	int64_t cycles = counter_read_fast();
+
+	__asm__ volatile("isb" : : : "memory");
+	return cycles;
+}
+
+static inline void tagged_exit(uint32_t leaf, uint32_t subleaf)
+{
+	(void)leaf;
+	(void)subleaf;
+}
+
+#else
+#error "tracesync supports x86-64 and arm64"
+#endif
+
+#endif

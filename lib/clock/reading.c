@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "clock/arch.h"
+#include "clock/reading.h"
+
+#define TRIES 16
+
+static const struct {
+	const char *name, *trace_name;
+	clockid_t id;
+} user_clocks[USER_CLOCK_COUNT] = {
+	[USER_COUNTER] = { "tsc", "x86-tsc", 0 },
+	[USER_PERF] = { "perf", "perf", 0 },
+	[USER_MONOTONIC] = { "monotonic", "mono", CLOCK_MONOTONIC },
+	[USER_MONOTONIC_RAW] = { "monotonic_raw", "mono_raw", CLOCK_MONOTONIC_RAW },
+	[USER_BOOTTIME] = { "boottime", "boot", CLOCK_BOOTTIME },
+	[USER_REALTIME] = { "realtime", NULL, CLOCK_REALTIME },
+	[USER_TAI] = { "tai", "tai", CLOCK_TAI },
+};
+
+const char *user_clock_name(enum user_clock clock)
+{
+	return user_clocks[clock].name;
+}
+
+const char *user_clock_trace_name(enum user_clock clock)
+{
+	return user_clocks[clock].trace_name;
+}
+
+struct reading read_posix_clock(enum user_clock clock)
+{
+	struct reading best = NO_READING;
+
+	for (int i = 0; i < TRIES; i++) {
+		struct reading reading = { .cycles.min = counter_read() };
+		struct timespec now;
+
+		if (clock_gettime(user_clocks[clock].id, &now))
+			break;
+		reading.cycles.max = counter_read();
+		reading.clock_ns = now.tv_sec * NS_PER_S + now.tv_nsec;
+		keep_narrower(&best, reading);
+	}
+	return best;
+}
+
+struct span reading_carry(const struct reading *reading, struct span ns_per_cycle, int64_t cycles)
+{
+	/* A counter that reads n is anywhere up to n + 1, and so is the clock. */
+	int64_t least = time_clamp((wide_t)cycles - reading->cycles.max - 1);
+	int64_t most = time_clamp((wide_t)cycles - reading->cycles.min + 1);
+
+	if (span_is_empty(reading->cycles))
+		return SPAN_ALL;
+	least = scale_down(least, least < 0 ? ns_per_cycle.max : ns_per_cycle.min);
+	most = scale_up(most, most < 0 ? ns_per_cycle.min : ns_per_cycle.max);
+	return (struct span){ time_clamp((wide_t)reading->clock_ns + least),
+			      time_clamp((wide_t)reading->clock_ns + most + 1) };
+}
+
+struct span reading_rates(const struct reading *earlier, const struct reading *later)
+{
+	int64_t shortest = later->cycles.min - earlier->cycles.max - 1;
+	int64_t ns = later->clock_ns - earlier->clock_ns;
+
+	if (span_is_empty(earlier->cycles) || span_is_empty(later->cycles) || shortest <= 0)
+		return (struct span){ 1, 0 };
+	return (struct span){ rate_of(ns - 1, later->cycles.max - earlier->cycles.min + 1),
+			      rate_of(ns + 1, shortest) + 1 };
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "base/io.h"
+#include "base/vec.h"
+#include "clock/arch.h"
+#include "clock/tap.h"
+
+#define INSTANCE_PREFIX "tracesync-"
+#define MARK_TRIES 16
+#define DRAIN_LIMIT_NS (2 * NS_PER_S)
+
+struct drain {
+	struct tap *tap;
+	tap_event_fn on_event;
+	void *context;
+	int64_t deadline_ns;
+	unsigned int events;
+	bool whole;
+};
+
+int tap_check_tracefs(void)
+{
+	const char *path;
+
+	if (tracefs_tracing_dir_is_mounted(false, &path) <= 0)
+		return fail("tracefs is not mounted");
+	if (access(path, W_OK))
+		return fail("%s: %m", path);
+	return 0;
+}
+
+void tap_remove_leftovers(void)
+{
+	char **names = tracefs_instances("^" INSTANCE_PREFIX "[0-9]+-[0-9]+$");
+
+	for (char **name = names; name && *name; name++) {
+		struct tracefs_instance *instance;
+
+		if (!kill((pid_t)strtol(*name + strlen(INSTANCE_PREFIX), NULL, 10), 0) ||
+		    errno != ESRCH)
+			continue;
+		instance = tracefs_instance_alloc(NULL, *name);
+		if (instance)
+			tracefs_instance_destroy(instance);
+		tracefs_instance_free(instance);
+	}
+	tracefs_list_free(names);
+}
+
+struct tep_event *tap_learn(struct tap *tap, const char *system, const char *event)
+{
+	struct tep_event *parsed = NULL;
+	char path[128], *format;
+	int size;
+
+	snprintf(path, sizeof(path), "events/%s/%s/format", system, event);
+	/* Only the top instance lists ftrace's own events. */
+	format = tracefs_file_exists(NULL, path) ? tracefs_instance_file_read(NULL, path, &size)
+						 : NULL;
+	if (format)
+		tep_parse_format(tap->tep, &parsed, format, size, system);
+	free(format);
+	if (!parsed)
+		failure_set("the kernel has no event %s:%s", system, event);
+	return parsed;
+}
+
+static int learn_pages(struct tap *tap)
+{
+	int size;
+	char *header = tracefs_instance_file_read(NULL, "events/header_page", &size);
+
+	tap->tep = tep_alloc();
+	if (header && tap->tep)
+		tep_parse_header_page(tap->tep, header, size, sizeof(long));
+	free(header);
+	if (!header || !tap->tep)
+		return fail("cannot read tracefs's events/header_page");
+	return tap_learn(tap, "ftrace", "raw_data") ? 0 : -1;
+}
+
+int tap_set_clock(struct tap *tap, const char *clock)
+{
+	if (tracefs_instance_file_write(tap->instance, "trace_clock", clock) < 0)
+		return fail("the kernel has no trace clock '%s'", clock);
+	return 0;
+}
+
+int tap_open(struct tap *tap, const char *clock)
+{
+	static atomic_int serial;
+	char name[64];
+
+	*tap = (struct tap){ 0 };
+	if (tap_check_tracefs())
+		return -1;
+	tap_remove_leftovers();
+	snprintf(name, sizeof(name), INSTANCE_PREFIX "%d-%d", getpid(), serial++);
+	tap->instance = tracefs_instance_create(name);
+	if (!tap->instance)
+		return fail("cannot create a tracefs instance: %m");
+	if (tap_set_clock(tap, clock) || learn_pages(tap)) {
+		tap_close(tap);
+		return -1;
+	}
+	return 0;
+}
+
+void tap_close(struct tap *tap)
+{
+	if (!tap->instance)
+		return;
+	tracefs_instance_destroy(tap->instance);
+	tracefs_instance_free(tap->instance);
+	tep_free(tap->tep);
+	*tap = (struct tap){ 0 };
+}
+
+int tap_enable(struct tap *tap, const struct tep_event *event, bool on)
+{
+	/* tracefs_event_enable() would first list every event of the kernel. */
+	if (tracefs_event_file_write(tap->instance, event->system, event->name, "enable",
+				     on ? "1" : "0") < 0)
+		return fail("cannot switch event %s: %m", event->name);
+	return 0;
+}
+
+void tap_mark(struct tap *tap, int slot)
+{
+	struct tap_mark *mark = &tap->marks[slot];
+	struct reading best = NO_READING;
+	/* It is not kept open: trace-cmd's children would inherit it and hold the instance. */
+	int fd =
+		tracefs_instance_file_open(tap->instance, "trace_marker_raw", O_WRONLY | O_CLOEXEC);
+
+	*mark = (struct tap_mark){ .reading = NO_READING };
+	if (fd < 0)
+		return;
+	for (int i = 0; i < MARK_TRIES; i++) {
+		uint32_t id = ++tap->next_id;
+		struct reading reading = { .cycles.min = counter_read(), .clock_ns = id };
+
+		if (write(fd, &id, sizeof(id)) < 0)
+			break;
+		reading.cycles.max = counter_read();
+		keep_narrower(&best, reading);
+	}
+	close(fd);
+	mark->id = best.clock_ns;
+	mark->cycles = best.cycles;
+}
+
+static int drain_event(struct tep_event *event, struct tep_record *record, int cpu, void *data)
+{
+	struct drain *drain = data;
+	unsigned long long id;
+
+	(void)cpu;
+	drain->whole &= !record->missed_events;
+	if (strcmp(event->name, "raw_data") != 0) {
+		if (drain->on_event)
+			drain->on_event(drain->context, event, record);
+	} else if (!tep_get_field_val(NULL, event, "id", record, &id, 0)) {
+		for (struct tap_mark *mark = drain->tap->marks;
+		     mark < drain->tap->marks + TAP_MARKS; mark++) {
+			if (mark->id == id)
+				mark->reading =
+					(struct reading){ mark->cycles, (int64_t)record->ts };
+		}
+	}
+	if (++drain->events % 1024 || monotonic_ns() < drain->deadline_ns)
+		return 0;
+	drain->whole = false;
+	return 1;
+}
+
+bool tap_drain(struct tap *tap, tap_event_fn on_event, void *context)
+{
+	struct drain drain = { tap, on_event, context, monotonic_ns() + DRAIN_LIMIT_NS, 0, true };
+
+	return tracefs_iterate_raw_events(tap->tep, tap->instance, NULL, 0, drain_event, &drain) >=
+		       0 &&
+	       drain.whole;
+}

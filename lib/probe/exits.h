@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The host's view of tagged exits, and of writes to TSC offsets. */
+#ifndef PROBE_EXITS_H
+#define PROBE_EXITS_H
+
+#include "probe/wire.h"
+
+#define WATCH_THREADS 512
+
+struct tsc_write {
+	int32_t tid;
+	int64_t host_raw;
+	int64_t step_cycles;
+};
+
+struct exit_watch {
+	struct tap *tap;
+	struct tep_event *entry, *exit, *cpuid, *write;
+
+	struct tag tag;
+	int32_t tid, vcpu_id; /* of the thread that made the tagged exits, or -1 */
+	bool contested; /* more than one thread did */
+	struct tagged_exit {
+		int64_t handled_host_raw; /* 0 if it was not seen */
+		struct span host_raw; /* from kvm_exit to kvm_entry */
+	} exits[WIRE_EXITS_MAX];
+	struct tagged_exit *awaiting_entry;
+	struct {
+		int32_t tid;
+		int64_t host_raw;
+	} last_exits[WATCH_THREADS];
+	VEC(struct tsc_write) writes; /* since the last collection */
+	bool whole; /* no event was lost */
+};
+
+/* Offset writes are watched from here on. */
+int watch_open(struct exit_watch *watch, struct tap *tap);
+void watch_close(struct exit_watch *watch);
+
+/* Exits are traced only during rounds, since that slows every VM on the host a little. */
+int watch_exits(struct exit_watch *watch, bool on);
+
+/* Start over with a fresh nonce. */
+int watch_new_tag(struct exit_watch *watch);
+
+/* Drain the tap, and match what it held to the tag. */
+void watch_collect(struct exit_watch *watch);
+
+/* Feeds watch_collect(); tests call it too. */
+void watch_event(void *context, struct tep_event *event, struct tep_record *record);
+
+#endif

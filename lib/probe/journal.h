@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A session on disk, so that the pass can run after trace-cmd, or after a crash. */
+#ifndef PROBE_JOURNAL_H
+#define PROBE_JOURNAL_H
+
+#include <limits.h>
+
+#include "probe/session.h"
+
+#define JOURNAL_VERSION 1
+#define JOURNAL_SUFFIX ".journal"
+
+/* What the folder of a recording's journals adds to the name of its host file. */
+#define JOURNAL_FOLDER_SUFFIX ".tracesync"
+
+struct journal {
+	char path[PATH_MAX]; /* empty if there is none */
+	uint64_t size;
+	uint32_t appended; /* rounds since it was last written whole */
+};
+
+typedef VEC(struct session) sessions_t;
+
+/* Choose a fresh name in @folder, which may be NULL. */
+void journal_init(struct journal *journal, const char *folder);
+
+/* Store what the latest round added. Now and then this rewrites the file, to bound its size. */
+int journal_update(struct journal *journal, const struct session *session);
+
+/* A record that was cut short at the end is left out. */
+int journal_parse(const uint8_t *data, size_t size, struct session *session);
+
+/* Read every journal in @folder. An absent folder has none. */
+int journals_load(const char *folder, sessions_t *sessions);
+void sessions_free(sessions_t *sessions);
+
+/* Remove the journals and the folder. */
+void journals_remove(const char *folder);
+
+#endif

@@ -1,0 +1,409 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <stdio.h>
+
+#include "base/io.h"
+#include "clock/arch.h"
+#include "probe/kvm.h"
+#include "probe/prober.h"
+
+/* Round trips stop when this many in a row were no faster than the fastest, give or take a 16th. */
+#define PINGS_PATIENCE 6
+#define PINGS_MAX 32
+
+/* The guest's trace starts before the first round and may outlast the last. */
+#define TABLE_MARGIN_RAW (INT64_C(1) << 36)
+#define TABLE_SAMPLES_MAX (1 << 21)
+
+struct ping {
+	struct span host_cycles;
+	int64_t guest_cycles;
+};
+
+/* One CPU's exchange. */
+struct probe {
+	struct session_cpu *cpu;
+	struct ping pings[PINGS_MAX];
+	size_t ping_count;
+	struct guest_report report;
+	struct clock_link host;
+	struct kvm_numbers numbers;
+	bool has_numbers;
+	int64_t rate;
+	struct round best[LIVE_SOURCES];
+	bool found[LIVE_SOURCES];
+};
+
+static void note_absent(struct prober *prober, enum source source)
+{
+	char *text = prober->session.facts.absent[source];
+
+	text_clean(text, sizeof(prober->session.facts.absent[source]), failure(), SIZE_MAX);
+}
+
+static int give_up(struct prober *prober)
+{
+	struct session_facts *facts = &prober->session.facts;
+
+	text_clean(facts->failure, sizeof(facts->failure), failure(), SIZE_MAX);
+	journal_update(&prober->journal, &prober->session);
+	return fail("%s", facts->failure);
+}
+
+int prober_open(struct prober *prober, const struct prober_settings *settings)
+{
+	struct session_facts *facts = &prober->session.facts;
+
+	*prober = (struct prober){ .wire.timeout_ns = settings->timeout_ns,
+				   .kvm_folder = settings->kvm_folder,
+				   .sources = settings->sources };
+	snprintf(facts->peer, sizeof(facts->peer), "%s", settings->peer);
+	journal_init(&prober->journal, settings->journal_folder);
+	if (session_set_cpus(&prober->session, settings->cpus) ||
+	    sampler_open(&prober->sampler, settings->clock, settings->kvm_folder))
+		return give_up(prober);
+	facts->host = prober->sampler.machine;
+	if (settings->kvm_folder)
+		prober->watching = !watch_open(&prober->watch, &prober->sampler.tap);
+	else
+		failure_set("it is not reached over vsock");
+	if (!prober->watching) {
+		note_absent(prober, SOURCE_EXITS);
+		note_absent(prober, SOURCE_KVM);
+	}
+	return 0;
+}
+
+static void free_tables(struct prober *prober)
+{
+	vec_for_each(table, &prober->tables)
+		vec_free(table);
+	vec_free(&prober->tables);
+}
+
+void prober_close(struct prober *prober)
+{
+	watch_close(&prober->watch);
+	sampler_close(&prober->sampler);
+	session_free(&prober->session);
+	free_tables(prober);
+}
+
+/* Returns 1 with the answer in the wire, 0 if the CPU is offline, or -1. */
+static int ask(struct wire *wire, enum wire_type type, struct writer *payload,
+	       enum wire_type answer)
+{
+	if (wire_send(wire, type, payload) || wire_receive(wire))
+		return -1;
+	if (wire->type == WIRE_OFFLINE)
+		return 0;
+	return wire->type == answer ? 1 : fail("it sent an unexpected frame");
+}
+
+static int run_pings(struct prober *prober, struct probe *probe)
+{
+	int64_t fastest_cycles = TIME_LIMIT;
+
+	for (size_t improved = 0; probe->ping_count < MIN(improved + PINGS_PATIENCE, PINGS_MAX);) {
+		struct ping *ping = &probe->pings[probe->ping_count];
+		int ret;
+
+		ping->host_cycles.min = counter_read();
+		ret = ask(&prober->wire, WIRE_PING, NULL, WIRE_PONG);
+		ping->host_cycles.max = counter_read();
+		if (ret <= 0)
+			return ret;
+		ping->guest_cycles = get_time(&prober->wire.payload);
+		if (prober->wire.payload.failed)
+			return fail("its " COUNTER_NAME
+				    " is beyond 2^62, or its answer is cut short");
+		if (span_width(ping->host_cycles) < fastest_cycles - fastest_cycles / 16) {
+			fastest_cycles = span_width(ping->host_cycles);
+			improved = probe->ping_count;
+		}
+		probe->ping_count++;
+	}
+	return 1;
+}
+
+static int exchange(struct prober *prober, struct probe *probe)
+{
+	struct writer payload = WRITER_INIT;
+	int ret = run_pings(prober, probe);
+
+	if (ret <= 0)
+		return ret;
+	put_uint(&payload, 4, prober->watch.tag.leaf);
+	put_uint(&payload, 4, prober->watch.tag.subleaf);
+	ret = ask(&prober->wire, WIRE_MEASURE, &payload, WIRE_REPORT);
+	return ret > 0 && guest_report_get(&prober->wire.payload, &probe->report) ? -1 : ret;
+}
+
+static bool is_later(struct bound a, struct bound b, int64_t rate)
+{
+	return a.host_raw - b.host_raw > scale_nearest(a.guest_raw - b.guest_raw, rate);
+}
+
+/*
+ * The guest's counter read @guest_cycles.min before @host_raw.min, and @guest_cycles.max after
+ * @host_raw.max. Doubt about the guest's trace clock loosens both bounds.
+ */
+static void offer(struct probe *probe, enum source source, struct span guest_cycles,
+		  struct span host_raw)
+{
+	struct span before = link_raw_at(&probe->report.link, guest_cycles.min, DRIFT_PPM);
+	struct span after = link_raw_at(&probe->report.link, guest_cycles.max, DRIFT_PPM);
+	struct round round = { { after.max, host_raw.max }, { before.min, host_raw.min } };
+	struct round *best = &probe->best[source];
+
+	if (!span_is_bounded(before) || !span_is_bounded(after) ||
+	    !span_is_bounded(span_join(span_of(host_raw.min), span_of(host_raw.max))))
+		return;
+	if (!probe->found[source] || is_later(round.lower, best->lower, probe->rate))
+		best->lower = round.lower;
+	if (!probe->found[source] || is_later(best->upper, round.upper, probe->rate))
+		best->upper = round.upper;
+	probe->found[source] = true;
+}
+
+/* The guest's counter read @guest_cycles at some time within @host_cycles. */
+static void offer_within(struct probe *probe, enum source source, int64_t guest_cycles,
+			 struct span host_cycles)
+{
+	struct span earliest = link_raw_at(&probe->host, host_cycles.min, DRIFT_PPM);
+	struct span latest = link_raw_at(&probe->host, host_cycles.max, DRIFT_PPM);
+
+	if (!span_is_empty(earliest) && !span_is_empty(latest))
+		offer(probe, source, span_of(guest_cycles),
+		      (struct span){ latest.max, earliest.min });
+}
+
+static void offer_all(struct prober *prober, struct probe *probe)
+{
+	const struct guest_report *report = &probe->report;
+	const int64_t points[] = { report->cycles.min, report->cycles.max };
+
+	for (size_t i = 0; i < probe->ping_count; i++)
+		offer_within(probe, SOURCE_ROUNDTRIP, probe->pings[i].guest_cycles,
+			     probe->pings[i].host_cycles);
+	for (size_t i = 0; prober->watch.tid > 0 && i < report->exit_count; i++) {
+		if (prober->watch.exits[i].handled_host_raw)
+			offer(probe, SOURCE_EXITS, report->exit_cycles[i],
+			      prober->watch.exits[i].host_raw);
+	}
+	for (size_t i = 0; probe->has_numbers && i < ARRAY_SIZE(points); i++)
+		offer_within(probe, SOURCE_KVM, points[i],
+			     kvm_host_cycles(&probe->numbers, points[i]));
+}
+
+/* The offset is read between two drains, so that no write can pass unseen. */
+static void identify(struct prober *prober, struct probe *probe)
+{
+	struct exit_watch *watch = &prober->watch;
+
+	watch_collect(watch);
+	if (watch->tid < 0 || watch->contested) {
+		watch->tid = -1;
+		failure_set("the host saw no tagged exit of it");
+		note_absent(prober, SOURCE_EXITS);
+		note_absent(prober, SOURCE_KVM);
+		return;
+	}
+	prober->session.facts.unsteady |= probe->cpu->tid > 0 && probe->cpu->tid != watch->tid;
+	probe->cpu->tid = watch->tid;
+	probe->has_numbers =
+		!kvm_read_numbers(prober->kvm_folder, watch->tid, watch->vcpu_id, &probe->numbers);
+	if (!probe->has_numbers)
+		note_absent(prober, SOURCE_KVM);
+	else if (prober->sources & 1U << SOURCE_KVM)
+		prober->session.facts.kvm_rate = kvm_rate(&probe->numbers);
+	watch_collect(watch);
+}
+
+/* Returns 1 if @probed, which may be NULL, had a write; 0; or -1. */
+static int take_writes(struct prober *prober, const struct session_cpu *probed)
+{
+	int ret = 0;
+
+	prober->session.facts.unsteady |= !prober->watch.whole;
+	vec_for_each(write, &prober->watch.writes) {
+		vec_for_each(cpu, &prober->session.cpus) {
+			if (cpu->tid != write->tid)
+				continue;
+			if (session_add_step(cpu,
+					     (struct step){ write->host_raw, write->step_cycles }))
+				return -1;
+			ret |= cpu == probed;
+		}
+	}
+	return ret;
+}
+
+static void update_machine(struct session_facts *facts, struct machine *known,
+			   const struct machine *now)
+{
+	facts->unsteady |= known->scale.from_page && (known->scale.mult != now->scale.mult ||
+						      known->scale.shift != now->scale.shift);
+	*known = *now;
+}
+
+static int keep(struct prober *prober, struct probe *probe)
+{
+	struct session *session = &prober->session;
+	const struct machine *guest = &probe->report.link.machine;
+
+	if (session->facts.guest.clock[0] && strcmp(session->facts.guest.clock, guest->clock) != 0)
+		return fail("it changed its trace clock");
+	update_machine(&session->facts, &session->facts.host, &probe->host.machine);
+	update_machine(&session->facts, &session->facts.guest, guest);
+	probe->rate = session_rate(session);
+	offer_all(prober, probe);
+	for (int source = 0; source < LIVE_SOURCES; source++) {
+		if (probe->found[source] && prober->sources & 1U << source &&
+		    rounds_add(&probe->cpu->rounds[source], probe->best[source]))
+			return -1;
+	}
+	prober->cost.exits += probe->report.exit_count;
+	prober->cost.round_trips += probe->ping_count + 1;
+	prober->cost.guest_cpu_ns =
+		time_clamp((wide_t)prober->cost.guest_cpu_ns + probe->report.cpu_time_ns);
+	/* They are tied to CPU 0's trace clock, since another CPU's may differ. */
+	if (probe->cpu != session->cpus.at)
+		return 0;
+	return relations_add(&session->relations, &probe->report.link, probe->report.user_clocks);
+}
+
+static int probe_cpu(struct prober *prober, struct probe *probe)
+{
+	int online, written = 0;
+
+	if (prober->watching) {
+		/* What is waiting are the writes since the last probe. */
+		if (watch_new_tag(&prober->watch))
+			return -1;
+		watch_collect(&prober->watch);
+		if (take_writes(prober, NULL) < 0 || watch_new_tag(&prober->watch))
+			return -1;
+	}
+	if (sampler_begin(&prober->sampler))
+		return -1;
+	online = exchange(prober, probe);
+	if (online <= 0)
+		return online;
+	sampler_mark(&prober->sampler);
+	if (prober->watching) {
+		identify(prober, probe);
+		written = take_writes(prober, probe->cpu);
+	} else if (prober->sampler.tap.instance) {
+		tap_drain(&prober->sampler.tap, NULL, NULL);
+	}
+	/* Nothing says on which side of a write in the midst of the probe each reading fell. */
+	if (written)
+		return MIN(written, 0);
+	return sampler_end(&prober->sampler, &probe->host) ? -1 : keep(prober, probe);
+}
+
+static int compile_tables(struct prober *prober, struct solution *solutions, size_t *longest)
+{
+	size_t cpus = prober->session.cpus.count, min_count = *longest;
+
+	for (size_t cpu = 0; cpu < cpus; cpu++) {
+		const clock_map_t *map = &solutions[cpu].map;
+		struct span span = { map->at[0].guest_raw, vec_last(map)->guest_raw };
+
+		span = span_meet(span_widen(span, TABLE_MARGIN_RAW),
+				 (struct span){ 0, TIME_LIMIT });
+		if (span_is_empty(span))
+			return fail("its trace clock is negative");
+		if (map_compile(map, span, min_count, TABLE_SAMPLES_MAX / cpus,
+				&prober->tables.at[cpu]))
+			return -1;
+		*longest = MAX(*longest, prober->tables.at[cpu].count);
+	}
+	return 0;
+}
+
+static int solve(struct prober *prober, struct solution *solutions)
+{
+	size_t cpus = prober->session.cpus.count, longest = 0;
+	const struct solution *donor = NULL;
+	uint64_t *digest = &prober->session.facts.table_digest;
+
+	for (size_t cpu = 0; cpu < cpus; cpu++) {
+		struct cpu_evidence evidence = { 0 };
+		int ret = session_evidence(&prober->session, cpu, prober->sources, &evidence) ||
+			  solution_find(&solutions[cpu], &evidence, NULL, SPAN_EMPTY);
+
+		cpu_evidence_free(&evidence);
+		if (ret)
+			return -1;
+		if (!donor && solutions[cpu].map.count)
+			donor = &solutions[cpu];
+	}
+	for (size_t cpu = 0; donor && cpu < cpus; cpu++) {
+		if (solution_borrow(&solutions[cpu], donor, false) || !vec_add(&prober->tables))
+			return -1;
+	}
+	/* Twice: trace-cmd writes a broken option unless all CPUs have as many samples. */
+	for (int pass = 0; donor && pass < 2; pass++) {
+		if (compile_tables(prober, solutions, &longest))
+			return -1;
+	}
+	*digest = donor ? 0 : *digest;
+	vec_for_each(table, &prober->tables) {
+		vec_for_each(knot, table)
+			*digest = table_digest_add(*digest, knot->guest_raw,
+						   knot->host_raw - knot->guest_raw);
+	}
+	return 0;
+}
+
+static int end_round(struct prober *prober)
+{
+	struct session *session = &prober->session;
+	struct solution *solutions = alloc_zeroed(session->cpus.count, sizeof(*solutions));
+	int ret = solutions ? solve(prober, solutions) : -1;
+
+	for (size_t cpu = 0; solutions && cpu < session->cpus.count; cpu++)
+		solution_free(&solutions[cpu]);
+	free(solutions);
+	if (ret)
+		return -1;
+	if (prober->watching)
+		watch_exits(&prober->watch, false);
+	session->facts.rounds++;
+	session->facts.cost = prober->cost;
+	session->facts.cost.wall_ns += monotonic_ns();
+	/* The tables are good without it, so a full disk does not end the rounds. */
+	journal_update(&prober->journal, session);
+	return 0;
+}
+
+int prober_probe(struct prober *prober, int fd, unsigned int cpu)
+{
+	struct probe probe = { 0 };
+	int ret = 0;
+
+	free_tables(prober);
+	prober->wire.fd = fd;
+	if (!cpu)
+		prober->cost = (struct round_cost){ .wall_ns = -monotonic_ns() };
+	if (cpu >= prober->session.cpus.count)
+		ret = fail("it has no CPU %u", cpu);
+	else if (!cpu && prober->watching)
+		ret = watch_exits(&prober->watch, true);
+	if (!ret) {
+		probe.cpu = &prober->session.cpus.at[cpu];
+		wire_start_exchange(&prober->wire);
+		ret = probe_cpu(prober, &probe);
+	}
+	if (!ret && cpu + 1 == prober->session.cpus.count)
+		ret = end_round(prober);
+	if (!ret)
+		return 0;
+	wire_abandon(&prober->wire);
+	free_tables(prober);
+	give_up(prober);
+	if (prober->watching)
+		watch_exits(&prober->watch, false);
+	return fail("%s", prober->session.facts.failure);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The host's end of a probe: it drives the exchange and turns what it learns into bounds. */
+#ifndef PROBE_PROBER_H
+#define PROBE_PROBER_H
+
+#include "probe/exits.h"
+#include "probe/journal.h"
+
+struct prober_settings {
+	const char *peer;
+	const char *clock; /* the host's trace clock */
+	const char *journal_folder; /* or NULL */
+	const char *kvm_folder; /* NULL for a peer that is no guest of this machine */
+	unsigned int sources;
+	size_t cpus;
+	int64_t timeout_ns;
+};
+
+struct prober {
+	struct session session;
+	struct journal journal;
+	struct wire wire;
+	struct sampler sampler;
+	struct exit_watch watch;
+	bool watching;
+	const char *kvm_folder;
+	unsigned int sources;
+	struct round_cost cost;
+	VEC(clock_map_t) tables; /* after a round: one a CPU, all of one length, or none */
+};
+
+/* A failure of either is also written to the journal. Closing is due even after one. */
+int prober_open(struct prober *prober, const struct prober_settings *settings);
+void prober_close(struct prober *prober);
+
+/* Probe one CPU. A round goes from CPU 0 to the last, which brings the tables up to date. */
+int prober_probe(struct prober *prober, int fd, unsigned int cpu);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "clock/arch.h"
+#include "probe/responder.h"
+
+/* Exits stop when this many in a row were no faster than the fastest, give or take a 64th. */
+#define EXITS_PATIENCE 48
+
+/* More than any host sends, so that a hostile one cannot keep a CPU busy. */
+#define PINGS_MAX 1024
+
+void responder_open(struct responder *responder, const char *clock, int64_t timeout_ns)
+{
+	responder->wire.timeout_ns = timeout_ns;
+	responder->open_failure[0] = '\0';
+	if (sampler_open(&responder->sampler, clock, false))
+		snprintf(responder->open_failure, sizeof(responder->open_failure), "%s", failure());
+}
+
+void responder_close(struct responder *responder)
+{
+	sampler_close(&responder->sampler);
+}
+
+/* trace-cmd ignores a failure to pin, and what we then measured would be another CPU's. */
+static bool is_pinned_to(unsigned int cpu)
+{
+	cpu_set_t set[8];
+
+	return !sched_getaffinity(0, sizeof(set), set) && CPU_COUNT_S(sizeof(set), set) == 1 &&
+	       CPU_ISSET_S(cpu, sizeof(set), set);
+}
+
+static int64_t thread_time_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+static void run_exits(struct tag tag, struct guest_report *report)
+{
+	int64_t fastest_cycles = TIME_LIMIT;
+	size_t improved = 0, count = 0;
+
+	for (; HAVE_TAGGED_EXITS && tag.leaf &&
+	       count < MIN(improved + EXITS_PATIENCE, WIRE_EXITS_MAX);
+	     count++) {
+		uint32_t leaf = TAG_LEAF_BASE | (tag.leaf & TAG_NONCE_MASK) | count;
+		struct span cycles;
+
+		cycles.min = counter_read();
+		tagged_exit(leaf, tag.subleaf);
+		cycles.max = counter_read();
+		report->exit_cycles[count] = cycles;
+		if (span_width(cycles) < fastest_cycles - fastest_cycles / 64) {
+			fastest_cycles = span_width(cycles);
+			improved = count;
+		}
+	}
+	report->exit_count = count;
+}
+
+static int measure(struct responder *responder, unsigned int cpu, int64_t start_cpu_ns)
+{
+	struct sampler *sampler = &responder->sampler;
+	struct writer payload = WRITER_INIT;
+	struct guest_report report;
+	struct tag tag;
+
+	tag.leaf = get_uint(&responder->wire.payload, 4);
+	tag.subleaf = get_uint(&responder->wire.payload, 4);
+	if (sampler_begin(sampler))
+		return -1;
+	report.cycles.min = counter_read();
+	run_exits(tag, &report);
+	sampler_mark(sampler);
+	report.cycles.max = counter_read();
+	sampler_read_user_clocks(sampler, report.user_clocks);
+	if (sampler->tap.instance)
+		tap_drain(&sampler->tap, NULL, NULL);
+	if (sampler_end(sampler, &report.link))
+		return -1;
+	if (!is_pinned_to(cpu))
+		return wire_send(&responder->wire, WIRE_OFFLINE, NULL);
+	report.cpu_time_ns = thread_time_ns() - start_cpu_ns;
+	guest_report_put(&payload, &report);
+	return wire_send(&responder->wire, WIRE_REPORT, &payload);
+}
+
+static int serve(struct responder *responder, unsigned int cpu)
+{
+	int64_t start_cpu_ns = thread_time_ns();
+	struct wire *wire = &responder->wire;
+	bool pinned = is_pinned_to(cpu);
+
+	for (int pings = 0; pings < PINGS_MAX; pings++) {
+		struct writer payload = WRITER_INIT;
+
+		if (wire_receive(wire))
+			return -1;
+		if (responder->open_failure[0])
+			return fail("%s", responder->open_failure);
+		if (!pinned)
+			return wire_send(wire, WIRE_OFFLINE, NULL);
+		if (wire->type == WIRE_MEASURE)
+			return measure(responder, cpu, start_cpu_ns);
+		if (wire->type != WIRE_PING)
+			break;
+		put_uint(&payload, 8, counter_read());
+		if (wire_send(wire, WIRE_PONG, &payload))
+			return -1;
+	}
+	return fail("the host sent an unexpected frame");
+}
+
+int responder_serve(struct responder *responder, int fd, unsigned int cpu)
+{
+	responder->wire.fd = fd;
+	wire_start_exchange(&responder->wire);
+	if (!serve(responder, cpu))
+		return 0;
+	wire_abandon(&responder->wire);
+	return -1;
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "probe/session.h"
+
+/* KVM leaves a TSC unscaled if the wanted frequency is within this of the host's. */
+#define UNSCALED_PPM 250
+
+int session_set_cpus(struct session *session, size_t count)
+{
+	if (count > SESSION_CPUS_MAX)
+		return fail("%zu CPUs, and the limit is %d", count, SESSION_CPUS_MAX);
+	while (session->cpus.count < count) {
+		if (vec_push(&session->cpus, (struct session_cpu){ .tid = -1 }))
+			return -1;
+	}
+	return 0;
+}
+
+void relations_free(struct relations *relations)
+{
+	for (int clock = 0; clock < USER_CLOCK_COUNT; clock++)
+		vec_free(&relations->rounds[clock]);
+}
+
+void session_free(struct session *session)
+{
+	vec_for_each(cpu, &session->cpus) {
+		for (int source = 0; source < LIVE_SOURCES; source++)
+			vec_free(&cpu->rounds[source]);
+		vec_free(&cpu->steps);
+	}
+	vec_free(&session->cpus);
+	relations_free(&session->relations);
+}
+
+int session_add_step(struct session_cpu *cpu, struct step step)
+{
+	cpu->too_many_steps |= cpu->steps.count == SESSION_STEPS_MAX;
+	return cpu->too_many_steps ? 0 : vec_push(&cpu->steps, step);
+}
+
+static int64_t clamp_rate(int64_t rate)
+{
+	return MIN(MAX(rate, RATE_MIN), RATE_MAX);
+}
+
+int64_t session_rate(const struct session *session)
+{
+	const struct machine *host = &session->facts.host, *guest = &session->facts.guest;
+	int64_t rate, doubt_ppm;
+
+	if (!host->scale.mult || !guest->scale.mult)
+		return RATE_ONE;
+	if (!clock_counts_cycles(host->clock))
+		return clock_counts_cycles(guest->clock) ? scale_rate(&guest->scale) : RATE_ONE;
+	if (!clock_counts_cycles(guest->clock))
+		return clamp_rate(rate_of(RATE_ONE, scale_rate(&host->scale)));
+	if (session->facts.kvm_rate)
+		return session->facts.kvm_rate;
+	rate = clamp_rate(rate_of(scale_rate(&guest->scale), scale_rate(&host->scale)));
+	doubt_ppm = UNSCALED_PPM + ((int64_t)host->scale.error_ppb + guest->scale.error_ppb) / 1000;
+	return llabs(rate - RATE_ONE) / (RATE_ONE / 1000000) <= doubt_ppm ? RATE_ONE : rate;
+}
+
+/*
+ * A clock such as kvm-clock may or may not follow a TSC write. If it did, a large one shows as a
+ * step between two rounds; a small one could hide in the drift allowed between them.
+ */
+static int64_t hidden_steps_host_raw(const struct session *session, const struct session_cpu *cpu,
+				     const rounds_t *rounds, int64_t rate)
+{
+	int64_t reach = scale_up(vec_last(rounds)->lower.host_raw - rounds->at[0].lower.host_raw,
+				 2 * rate_drift(RATE_ONE));
+	wide_t sum = 0;
+
+	vec_for_each(step, &cpu->steps) {
+		int64_t size = scale_up(
+			scale_up(llabs(step->guest_raw), machine_rate(&session->facts.guest)),
+			rate);
+
+		sum += size <= reach ? size : 0;
+	}
+	return time_clamp(sum);
+}
+
+int session_evidence(const struct session *session, size_t index, unsigned int sources,
+		     struct cpu_evidence *evidence)
+{
+	const struct session_facts *facts = &session->facts;
+	const struct session_cpu *cpu = &session->cpus.at[index];
+	bool follows = machine_follows_counter(&facts->guest);
+	struct step steps[SESSION_STEPS_MAX];
+	struct rounds_model model = {
+		.rate = session_rate(session),
+		/* Tagged exits prove that both counters are one piece of hardware. */
+		.steady = follows && machine_follows_counter(&facts->host) && cpu->tid > 0 &&
+			  !facts->unsteady && !cpu->too_many_steps,
+		.steps = steps,
+		.step_count = follows ? cpu->steps.count : 0,
+	};
+
+	for (size_t i = 0; i < model.step_count; i++)
+		steps[i] = (struct step){ cpu->steps.at[i].host_raw,
+					  scale_nearest(cpu->steps.at[i].guest_raw,
+							machine_rate(&facts->guest)) };
+	for (int source = 0; source < LIVE_SOURCES; source++) {
+		const rounds_t *rounds = &cpu->rounds[source];
+
+		if (!(sources & 1U << source) || !rounds->count)
+			continue;
+		if (!follows)
+			model.slack_host_raw =
+				hidden_steps_host_raw(session, cpu, rounds, model.rate);
+		if (rounds_evidence(rounds, &model, &evidence->sources[source]))
+			return -1;
+	}
+	return 0;
+}
+
+int relations_add(struct relations *relations, const struct clock_link *link,
+		  const struct reading readings[USER_CLOCK_COUNT])
+{
+	for (int clock = 0; clock < USER_CLOCK_COUNT; clock++) {
+		const struct reading *reading = &readings[clock];
+		struct round round = {
+			{ reading->clock_ns,
+			  link_raw_at(link, reading->cycles.min, DRIFT_PPM).min },
+			{ reading->clock_ns,
+			  link_raw_at(link, reading->cycles.max, DRIFT_PPM).max },
+		};
+
+		if (!span_is_empty(reading->cycles) && rounds_add(&relations->rounds[clock], round))
+			return -1;
+	}
+	return 0;
+}
+
+int relation_evidence(const struct relations *relations, const struct machine *machine,
+		      enum user_clock clock, struct evidence *evidence)
+{
+	struct rounds_model model = { .rate = machine_rate(machine) };
+
+	if (!machine->scale.mult)
+		return 0;
+	if (clock != USER_COUNTER) {
+		model.rate = clamp_rate(rate_of(model.rate, scale_rate(&machine->scale)));
+		/* For a tick of the nanosecond clock, which may be several cycles. */
+		model.slack_host_raw = scale_up(1, model.rate);
+	}
+	model.steady = machine_follows_counter(machine) &&
+		       (clock == USER_COUNTER || (clock == USER_PERF && machine->scale.from_page));
+	return rounds_evidence(&relations->rounds[clock], &model, evidence);
+}
