@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "vcpu/follow.h"
+
+/*
+ * An upset is an event that no line of the beam places. If the rate may have changed enough to
+ * explain it, a new leg starts; otherwise the event is passed over as impossible. A true
+ * alignment has long calm stretches between upsets, and a false one does not.
+ */
+#define UPSETS_IN_A_ROW 3
+#define CALM_NATS 20.0
+#define TAIL_NATS 8.0
+
+/* Enough to end the path just before an upset. */
+struct mark {
+	struct path path;
+	struct leg open_leg;
+	bool bent;
+};
+
+struct follower {
+	struct track *track;
+	struct path *path;
+	bool trusted;
+	struct beam *beam, *spare;
+	size_t leg_first;
+	size_t rank; /* of the latest event's window or gap */
+	struct span window;
+	/* Where a map of any admissible rate could put these guest times. */
+	struct bound earliest, latest;
+	struct mark marks[UPSETS_IN_A_ROW];
+	int mark_count;
+};
+
+enum outcome {
+	PLACED,
+	MISSED,
+	TOO_MANY,
+};
+
+static struct leg open_leg(struct follower *follower, size_t end)
+{
+	struct leg leg = { follower->leg_first, end, beam_line(follower->beam), 0 };
+	struct view *events = &follower->track->events;
+	size_t ends[] = { leg.first, end - 1 };
+
+	for (int i = 0; i < 2 && leg.first < end; i++) {
+		struct bundle all = beam_bundle(follower->beam, view_at(events, ends[i]));
+		struct span error = span_error(line_at(&leg.line, all.guest_raw), all.host_raw);
+
+		if (follower->beam->count > 1)
+			leg.spread_host_raw = MAX(leg.spread_host_raw, MAX(error.max, -error.min));
+		if (i)
+			follower->path->at_end = all;
+		else if (!follower->path->legs.count)
+			follower->path->at_start = all;
+	}
+	follower->path->end = end;
+	return leg;
+}
+
+static int close_leg(struct path *path, struct leg leg)
+{
+	return leg.first < leg.end ? vec_push(&path->legs, leg) : 0;
+}
+
+static struct span reach_at(const struct follower *follower, int64_t guest_raw)
+{
+	int64_t rate = follower->track->pairing->rate;
+	struct line slow = { follower->earliest, rate - rate_drift(rate) };
+	struct line fast = { follower->latest, rate + rate_drift(rate) };
+
+	return (struct span){ line_at(&slow, guest_raw), line_at(&fast, guest_raw) };
+}
+
+static void note_window(struct follower *follower, int64_t guest_raw, struct span window)
+{
+	struct span reach = reach_at(follower, guest_raw);
+
+	if (window.min > reach.min)
+		follower->earliest = (struct bound){ guest_raw, window.min };
+	if (window.max < reach.max)
+		follower->latest = (struct bound){ guest_raw, window.max };
+}
+
+static void enter_window(struct follower *follower, size_t rank)
+{
+	follower->path->windows += rank != follower->rank;
+	follower->rank = rank;
+	follower->window = window_at(&follower->track->edges, rank);
+}
+
+/* Split each polygon by the windows that the event may lie in. */
+static enum outcome split_beam(struct follower *follower, int64_t guest_raw, struct place place)
+{
+	struct beam *beam = follower->beam, *next = follower->spare;
+	struct view *edges = &follower->track->edges;
+	struct span windows = SPAN_EMPTY;
+	size_t first_rank = 0;
+
+	next->nominal = beam->nominal;
+	next->count = 0;
+	for (int i = 0; i < beam->count; i++) {
+		struct span span = polygon_at(&beam->at[i], place);
+		size_t rank = edge_rank(edges, span.min, follower->rank);
+
+		for (rank += rank % 2; rank <= edges->count; rank += 2) {
+			struct span window = window_at(edges, rank);
+
+			if (window.min > span.max)
+				break;
+			if (next->count == BEAM_WIDTH_MAX)
+				return TOO_MANY;
+			next->at[next->count] = beam->at[i];
+			if (!polygon_confine(&next->at[next->count], place, window))
+				continue;
+			if (!next->count++)
+				first_rank = rank;
+			windows = span_join(windows, window);
+		}
+	}
+	if (!next->count)
+		return MISSED;
+	follower->spare = beam;
+	follower->beam = next;
+	enter_window(follower, first_rank);
+	note_window(follower, guest_raw, windows);
+	return PLACED;
+}
+
+static inline enum outcome place_event(struct follower *follower, int64_t guest_raw,
+				       struct place place, struct span span)
+{
+	if (follower->beam->count > 1)
+		return split_beam(follower, guest_raw, place);
+	if (span.max > follower->window.max || span.min < follower->window.min) {
+		size_t rank = edge_rank(&follower->track->edges, span.min, follower->rank);
+
+		if (rank % 2 || span.max > window_at(&follower->track->edges, rank).max)
+			return split_beam(follower, guest_raw, place);
+		enter_window(follower, rank);
+	}
+	note_window(follower, guest_raw, follower->window);
+	return PLACED;
+}
+
+static int end_at_mark(struct follower *follower, const struct mark *mark)
+{
+	legs_t legs = follower->path->legs;
+
+	legs.count = mark->path.legs.count;
+	*follower->path = mark->path;
+	follower->path->legs = legs;
+	follower->path->ending = ENDS_BROKEN;
+	return close_leg(follower->path, mark->open_leg);
+}
+
+static bool calm_since(struct follower *follower, const struct mark *mark, size_t end, double nats)
+{
+	return track_surprise(follower->track, &mark->open_leg.line, mark->path.end + 1, end,
+			      nats) >= nats;
+}
+
+/* Start a new leg if a change of rate can explain the event. */
+static bool bend(struct follower *follower, int64_t guest_raw)
+{
+	int64_t rate = follower->track->pairing->rate;
+	struct bundle bundle = { guest_raw, reach_at(follower, guest_raw),
+				 span_widen(span_of(rate), rate_drift(rate)) };
+	struct beam *before = follower->beam;
+	struct beam kept = *before;
+
+	if (!span_is_bounded(bundle.host_raw))
+		return false;
+	beam_start(before, &bundle);
+	if (split_beam(follower, guest_raw, beam_place(before, guest_raw)) == PLACED)
+		return true;
+	*before = kept;
+	return false;
+}
+
+/* Returns 0 to go on, 1 if the path has ended, or -1. */
+static int upset(struct follower *follower, size_t index, int64_t guest_raw, struct span span)
+{
+	size_t gap = edge_rank(&follower->track->edges, span_middle(span), follower->rank) | 1;
+	struct mark *mark = &follower->marks[follower->mark_count];
+
+	if (gap == follower->rank)
+		return 0;
+	mark->open_leg = open_leg(follower, index);
+	mark->path = *follower->path;
+	if (++follower->mark_count == UPSETS_IN_A_ROW) {
+		if (!calm_since(follower, &follower->marks[0], index, CALM_NATS))
+			return end_at_mark(follower, &follower->marks[0]) ? -1 : 1;
+		memmove(follower->marks, follower->marks + 1,
+			--follower->mark_count * sizeof(*mark));
+		mark--;
+	}
+	mark->bent = bend(follower, guest_raw);
+	if (mark->bent) {
+		follower->leg_first = index;
+		return close_leg(follower->path, mark->open_leg);
+	}
+	follower->path->misses++;
+	follower->rank = MIN(gap, follower->track->edges.count);
+	follower->window = SPAN_EMPTY;
+	return 0;
+}
+
+/* A miss with too little calm after it may as well be a step. */
+static int finish(struct follower *follower, size_t end, enum ending ending)
+{
+	for (int i = 0; i < follower->mark_count; i++) {
+		const struct mark *mark = &follower->marks[i];
+
+		if (!mark->bent &&
+		    !calm_since(follower, mark, end, TAIL_NATS * (follower->mark_count - i)))
+			return end_at_mark(follower, mark);
+	}
+	follower->path->ending = ending;
+	return close_leg(follower->path, open_leg(follower, end));
+}
+
+static bool reaches_write(struct follower *follower, const struct offset_write *write,
+			  int64_t guest_raw, struct span span)
+{
+	int64_t back_host_raw =
+		scale_up(MAX(-write->step_guest_cycles, 0), follower->beam->nominal.rate);
+	struct line line;
+
+	if (span.max < write->host_raw - back_host_raw)
+		return false;
+	line = beam_line(follower->beam);
+	return guest_raw >= track_write_doubt(follower->track, write, &line, guest_raw).min;
+}
+
+static int run_follower(struct follower *follower, size_t index, size_t end)
+{
+	struct track *track = follower->track;
+	int64_t covered_to = track_covered(track).max;
+	struct offset_write write;
+	bool has_write = track_next_write(track, follower->beam->nominal.through.host_raw, &write);
+
+	for (; index < end; index++, track->effort++) {
+		int64_t guest_raw = view_at(&track->events, index);
+		struct place place = beam_place(follower->beam, guest_raw);
+		struct span span = polygon_at(&follower->beam->at[0], place);
+		enum outcome outcome;
+		int ret;
+
+		if (has_write && reaches_write(follower, &write, guest_raw, span))
+			return finish(follower, index, ENDS_AT_WRITE);
+		if (span.min > covered_to)
+			break;
+		outcome = place_event(follower, guest_raw, place, span);
+		if (outcome == TOO_MANY && !follower->trusted)
+			return finish(follower, index, ENDS_VAGUE);
+		ret = outcome == MISSED ? upset(follower, index, guest_raw, span) : 0;
+		if (ret)
+			return MIN(ret, 0);
+	}
+	return finish(follower, index, ENDS_WITH_TRACE);
+}
+
+int follow(struct track *track, const struct bundle *bundle, size_t first, size_t end, bool trusted,
+	   struct path *path)
+{
+	struct beam beams[2];
+	struct follower follower = {
+		.track = track,
+		.path = path,
+		.trusted = trusted,
+		.beam = &beams[0],
+		.spare = &beams[1],
+		.leg_first = first,
+		.window = SPAN_EMPTY,
+		.earliest = { bundle->guest_raw, bundle->host_raw.min },
+		.latest = { bundle->guest_raw, bundle->host_raw.max },
+	};
+
+	path->legs.count = 0;
+	*path = (struct path){ .legs = path->legs, .at_start = *bundle, .at_end = *bundle };
+	beam_start(&beams[0], bundle);
+	return run_follower(&follower, first, end);
+}

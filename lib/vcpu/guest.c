@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "vcpu/guest.h"
+#include "vcpu/tickrate.h"
+
+#define RUNS_MAX 64
+#define STALLS_MAX 1024
+
+/* An event that interrupts another may share its time, but not this many. */
+#define STALL_MIN_EVENTS 4
+
+struct scan {
+	struct guest_cpu *cpu;
+	struct spill *spill;
+	int64_t last_raw;
+	int64_t ceiling_raw; /* where the current run would meet an earlier one */
+	struct stall stall;
+	bool went_back;
+};
+
+static int append(struct scan *scan, int64_t raw)
+{
+	struct run *run = vec_last(&scan->cpu->runs);
+
+	run->count++;
+	run->guest_raw.max = scan->last_raw = raw;
+	return series_append(&scan->cpu->events, scan->spill, raw);
+}
+
+static int end_stall(struct scan *scan, int64_t after_raw)
+{
+	struct guest_cpu *cpu = scan->cpu;
+	struct stall stall = scan->stall;
+
+	scan->stall = (struct stall){ .guest_raw = SPAN_EMPTY };
+	if (!scan->went_back && stall.count < STALL_MIN_EVENTS) {
+		while (stall.count--) {
+			if (append(scan, scan->last_raw))
+				return -1;
+		}
+		return 0;
+	}
+	scan->went_back = false;
+	stall.before_guest_raw = scan->last_raw;
+	stall.after_guest_raw = after_raw;
+	if (cpu->stalls.count < STALLS_MAX)
+		return vec_push(&cpu->stalls, stall);
+	vec_last(&cpu->stalls)->count += stall.count;
+	vec_last(&cpu->stalls)->guest_raw =
+		span_join(vec_last(&cpu->stalls)->guest_raw, stall.guest_raw);
+	vec_last(&cpu->stalls)->after_guest_raw = after_raw;
+	return 0;
+}
+
+static int scan_unusual(struct scan *scan, int64_t raw)
+{
+	struct guest_cpu *cpu = scan->cpu;
+	bool continues = cpu->runs.count && raw > scan->last_raw && raw < scan->ceiling_raw;
+	bool repeats = !continues && cpu->runs.count == RUNS_MAX;
+	int64_t ceiling_raw = INT64_MAX;
+
+	vec_for_each(run, &cpu->runs) {
+		repeats |= span_holds(run->guest_raw, raw);
+		if (run->guest_raw.min > raw)
+			ceiling_raw = MIN(ceiling_raw, run->guest_raw.min);
+	}
+	scan->went_back |= cpu->runs.count && raw < scan->last_raw;
+	if (repeats) {
+		scan->stall.count++;
+		scan->stall.guest_raw = span_join(scan->stall.guest_raw, span_of(raw));
+		return 0;
+	}
+	if (end_stall(scan, raw))
+		return -1;
+	scan->ceiling_raw = ceiling_raw;
+	if (!continues && vec_push(&cpu->runs, (struct run){ cpu->events.count, 0, span_of(raw) }))
+		return -1;
+	return append(scan, raw);
+}
+
+static int scan_cpu(struct scan *scan, struct dat_cursor *cursor, struct tickrate *tickrate)
+{
+	struct guest_cpu *cpu = scan->cpu;
+	int ret;
+
+	while ((ret = dat_cursor_next(cursor)) > 0) {
+		int64_t raw = cursor->event.raw;
+
+		cpu->event_count++;
+		if (raw > scan->last_raw && raw < scan->ceiling_raw && !scan->stall.count)
+			ret = append(scan, raw);
+		else
+			ret = scan_unusual(scan, raw);
+		if (!ret && cursor->event.type == tickrate->type)
+			ret = tickrate_add(tickrate, &cursor->event, cursor->big_endian);
+		if (ret)
+			return -1;
+	}
+	vec_for_each(run, &cpu->runs)
+		cpu->guest_raw = span_join(cpu->guest_raw, run->guest_raw);
+	return ret || end_stall(scan, -1) || tickrate_end_stream(tickrate) ? -1 : 0;
+}
+
+int guest_scan(struct guest_timeline *guest, const struct dat_file *file, struct spill *spill)
+{
+	static const char *const names[] = { TICKRATE_EVENT, NULL };
+	const struct dat_buffer *top = &file->buffers.at[0];
+	struct tep_handle *tep = dat_load_formats(file, names);
+	struct unpacker unpacker = { 0 };
+	struct tickrate tickrate;
+	int ret = 0;
+
+	if (!tep)
+		return -1;
+	tickrate_init(&tickrate, tep);
+	tep_free(tep);
+	guest->guest_raw = SPAN_EMPTY;
+	while (!ret && guest->cpus.count < file->cpu_count)
+		ret = vec_push(&guest->cpus, (struct guest_cpu){ .guest_raw = SPAN_EMPTY });
+	for (size_t i = 0; !ret && i < top->cpus.count; i++) {
+		struct scan scan = { .cpu = &guest->cpus.at[top->cpus.at[i].cpu],
+				     .spill = spill,
+				     .stall.guest_raw = SPAN_EMPTY };
+		struct dat_cursor cursor;
+
+		ret = dat_cursor_open(&cursor, file, top, &top->cpus.at[i], &unpacker);
+		if (!ret)
+			ret = scan_cpu(&scan, &cursor, &tickrate);
+		dat_cursor_close(&cursor);
+		guest->guest_raw = span_join(guest->guest_raw, scan.cpu->guest_raw);
+	}
+	unpacker_free(&unpacker);
+	guest->hrtimer_ns_per_tick = tickrate_finish(&tickrate);
+	return ret;
+}
+
+void guest_timeline_free(struct guest_timeline *guest)
+{
+	vec_for_each(cpu, &guest->cpus) {
+		series_free(&cpu->events);
+		vec_free(&cpu->runs);
+		vec_free(&cpu->stalls);
+	}
+	vec_free(&guest->cpus);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A guest trace as one series of raw times for each CPU. */
+#ifndef VCPU_GUEST_H
+#define VCPU_GUEST_H
+
+#include "dat/file.h"
+#include "vcpu/series.h"
+
+/* A part of the series in which raw time only rises. Runs share no raw time. */
+struct run {
+	size_t first, count;
+	struct span guest_raw;
+};
+
+/*
+ * Events whose raw time says nothing: after a backward step the kernel holds it still until the
+ * next page, and it then repeats times that earlier events have. They are not in the series.
+ */
+struct stall {
+	uint64_t count;
+	struct span guest_raw;
+	int64_t before_guest_raw; /* of the good events around them */
+	int64_t after_guest_raw; /* -1 if the trace ends first */
+};
+
+struct guest_cpu {
+	struct series events;
+	VEC(struct run) runs; /* in the order in which they happened */
+	VEC(struct stall) stalls;
+	struct span guest_raw;
+	uint64_t event_count;
+};
+
+struct guest_timeline {
+	VEC(struct guest_cpu) cpus;
+	struct span guest_raw;
+	int64_t hrtimer_ns_per_tick; /* a rate, or 0 */
+};
+
+int guest_scan(struct guest_timeline *guest, const struct dat_file *file, struct spill *spill);
+void guest_timeline_free(struct guest_timeline *guest);
+
+#endif

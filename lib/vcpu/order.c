@@ -1,0 +1,364 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * An alignment names a window for each event, and drift carries each window's edges to the
+ * events around it. But near a short gap the alignment may name the wrong side, and that false
+ * bound would shut the truth out. So the corridor is first widened by half, and then narrowed
+ * again only by what holds on either side of every gap: a limit that falls in a gap moves to the
+ * gap's edge.
+ */
+#include "vcpu/order.h"
+
+#define LOOKAHEAD_EVENTS 256
+#define BLOCK_ROOM (ORDER_BLOCK_EVENTS + LOOKAHEAD_EVENTS + 1)
+#define SWEEPS_MAX 16
+#define SURE_BOUNDS_MAX 512
+
+struct block {
+	struct view events, edges;
+	int64_t rate;
+	size_t count;
+	bool has_carry; /* at[0] is the last event of the block before */
+	struct span carry_named, carry_sure;
+	struct order_event at[BLOCK_ROOM];
+	/* Host time from the first event at the slowest and the fastest rate. */
+	struct span elapsed[BLOCK_ROOM];
+	size_t ranks[BLOCK_ROOM];
+};
+
+static void load(struct block *block, const struct stretch *stretch, const struct leg *leg,
+		 size_t first, size_t end)
+{
+	size_t rank = block->ranks[0];
+
+	for (size_t index = first; index < end; index++) {
+		struct order_event *event = &block->at[block->count];
+
+		if (index == leg->end && leg < vec_last(&stretch->legs))
+			leg++;
+		event->guest_raw = view_at(&block->events, index);
+		event->guide_host_raw = line_at(&leg->line, event->guest_raw);
+		rank = edge_rank(&block->edges, event->guide_host_raw, rank);
+		event->impossible = rank % 2;
+		event->window = event->impossible ? SPAN_ALL : window_at(&block->edges, rank);
+		event->host_raw = event->window;
+		block->ranks[block->count++] = rank;
+	}
+	for (size_t i = 0; i < block->count; i++) {
+		int64_t run = block->at[i].guest_raw - block->at[0].guest_raw;
+
+		block->elapsed[i] =
+			(struct span){ scale_down(run, block->rate - rate_drift(block->rate)),
+				       scale_up(run, block->rate + rate_drift(block->rate)) };
+	}
+}
+
+/* Move limits that lie in gaps to the windows. Returns whether any moved. */
+static inline bool leave_gaps(struct block *block, size_t i)
+{
+	struct order_event *event = &block->at[i];
+	bool moved = false;
+	size_t rank;
+
+	if (event->host_raw.max > event->window.max) {
+		rank = edge_rank(&block->edges, event->host_raw.max, block->ranks[i]);
+		moved = rank % 2;
+		if (moved)
+			event->host_raw.max = view_at(&block->edges, rank - 1);
+	}
+	if (event->host_raw.min < event->window.min) {
+		rank = edge_rank(&block->edges, event->host_raw.min, block->ranks[i]);
+		moved |= rank % 2;
+		if (rank % 2)
+			event->host_raw.min = view_at(&block->edges, rank);
+	}
+	return moved;
+}
+
+/* Carry limits forward and back. Returns whether gaps moved any on the way back. */
+static inline bool sweep(struct block *block, bool mind_gaps)
+{
+	struct order_event *at = block->at;
+	const struct span *elapsed = block->elapsed;
+	bool moved = false;
+
+	for (size_t i = 0; i < block->count; i++) {
+		if (i)
+			at[i].host_raw = span_meet(
+				at[i].host_raw,
+				(struct span){ at[i - 1].host_raw.min +
+						       (elapsed[i].min - elapsed[i - 1].min),
+					       at[i - 1].host_raw.max +
+						       (elapsed[i].max - elapsed[i - 1].max) });
+		if (mind_gaps)
+			leave_gaps(block, i);
+	}
+	for (size_t i = block->count - 1; i--;) {
+		struct span carried = {
+			at[i + 1].host_raw.min - (elapsed[i + 1].max - elapsed[i].max),
+			at[i + 1].host_raw.max - (elapsed[i + 1].min - elapsed[i].min)
+		};
+
+		if (carried.min <= at[i].host_raw.min && carried.max >= at[i].host_raw.max)
+			continue;
+		at[i].host_raw = span_meet(at[i].host_raw, carried);
+		moved |= mind_gaps && leave_gaps(block, i);
+	}
+	return moved;
+}
+
+/* How far before and after the guide the truth is assumed to stay. */
+static struct span capture_range(const struct block *block, size_t end, int64_t spread_host_raw)
+{
+	struct span range = span_of(0);
+
+	for (size_t i = block->has_carry; i < end; i++) {
+		const struct order_event *event = &block->at[i];
+		struct span error = span_error(event->guide_host_raw, event->host_raw);
+
+		range = span_join(range, span_mirror(error));
+		/* Limits that cross show that some window is named wrongly. */
+		if (span_is_empty(error))
+			range = span_join(range, span_widen(span_of(0), error.min - error.max));
+	}
+	range.min = time_clamp((wide_t)range.min + range.min / 2 - 1);
+	range.max = time_clamp((wide_t)range.max + range.max / 2 + 1);
+	return span_join(range, span_widen(span_of(0), spread_host_raw));
+}
+
+static void open_up(struct block *block, struct span range)
+{
+	for (size_t i = 0; i < block->count; i++) {
+		struct order_event *event = &block->at[i];
+
+		event->host_raw =
+			(struct span){ time_clamp((wide_t)event->guide_host_raw + range.min),
+				       time_clamp((wide_t)event->guide_host_raw + range.max) };
+	}
+}
+
+static void solve_block(struct block *block, size_t end, int64_t spread_host_raw)
+{
+	struct span range;
+
+	if (block->has_carry)
+		block->at[0].host_raw = block->carry_named;
+	sweep(block, false);
+	block->carry_named = block->at[end - 1].host_raw;
+	range = capture_range(block, end, spread_host_raw);
+	open_up(block, range);
+	/* The range was not measured for the events ahead, so it must not bind them. */
+	for (size_t i = end; i < block->count; i++)
+		block->at[i].host_raw = SPAN_ALL;
+	if (block->has_carry)
+		block->at[0].host_raw = block->carry_sure;
+	for (int sweeps = 0; sweeps < SWEEPS_MAX && sweep(block, true);)
+		sweeps++;
+	for (size_t i = 0; i < end; i++) {
+		if (span_is_empty(block->at[i].host_raw)) {
+			open_up(block, range);
+			block->carry_named = block->at[end - 1].host_raw;
+			break;
+		}
+	}
+	block->carry_sure = block->at[end - 1].host_raw;
+	/* For the rounding of elapsed times. */
+	for (size_t i = 0; i < end; i++)
+		block->at[i].host_raw = span_widen(block->at[i].host_raw, 1);
+}
+
+static int walk_stretch(struct block *block, const struct stretch *stretch, order_block_fn visit,
+			void *context)
+{
+	block->has_carry = false;
+	vec_for_each(leg, &stretch->legs) {
+		for (size_t first = leg->first, count; first < leg->end; first += count) {
+			size_t skip = block->has_carry;
+
+			count = MIN(leg->end - first, ORDER_BLOCK_EVENTS);
+			block->count = skip;
+			load(block, stretch, leg, first,
+			     MIN(first + count + LOOKAHEAD_EVENTS, stretch->end));
+			solve_block(block, skip + count, leg->spread_host_raw);
+			if (visit(context, stretch, block->at + skip, count))
+				return -1;
+			block->at[0] = block->at[skip + count - 1];
+			block->ranks[0] = block->ranks[skip + count - 1];
+			block->has_carry = true;
+		}
+	}
+	return 0;
+}
+
+static int walk_plain(struct block *block, size_t first, size_t end, order_block_fn visit,
+		      void *context)
+{
+	while (first < end) {
+		size_t count = MIN(end - first, ORDER_BLOCK_EVENTS);
+
+		for (size_t i = 0; i < count; i++)
+			block->at[i] =
+				(struct order_event){ .guest_raw = view_at(&block->events, first++),
+						      .host_raw = SPAN_ALL };
+		if (visit(context, NULL, block->at, count))
+			return -1;
+	}
+	return 0;
+}
+
+static int walk_run(struct block *block, const struct alignment *alignment, const struct run *run,
+		    order_block_fn visit, void *context)
+{
+	size_t done = 0;
+
+	vec_for_each(stretch, &alignment->stretches) {
+		if (stretch->run != run)
+			continue;
+		if (walk_plain(block, done, stretch->first, visit, context) ||
+		    walk_stretch(block, stretch, visit, context))
+			return -1;
+		done = stretch->end;
+	}
+	return walk_plain(block, done, run->count, visit, context);
+}
+
+int order_walk(const struct alignment *alignment, const struct guest_cpu *cpu,
+	       const struct spill *spill, order_block_fn visit, void *context)
+{
+	struct block *block = alloc_zeroed(1, sizeof(*block));
+	int ret = 0;
+
+	if (!block)
+		return -1;
+	block->rate = alignment->pairing.rate;
+	if (alignment->stretches.count)
+		block->edges = view_open(&alignment->pairing.thread->edges, spill, 0,
+					 alignment->pairing.thread->edges.count);
+	for (size_t i = 0; !ret && i < cpu->runs.count; i++) {
+		const struct run *run = &cpu->runs.at[i];
+
+		block->events = view_open(&cpu->events, spill, run->first, run->count);
+		ret = walk_run(block, alignment, run, visit, context);
+		ret |= view_close(&block->events);
+	}
+	ret |= view_close(&block->edges);
+	free(block);
+	return ret;
+}
+
+struct collector {
+	const struct alignment *alignment;
+	struct evidence *sure, *fit;
+	struct piece named; /* of one block */
+	size_t done; /* events of the current stretch */
+	size_t stride, gathered;
+	struct bound lower, upper; /* the tightest among the events gathered */
+	struct span tightest;
+};
+
+static int push_sure(struct piece *piece, struct bound lower, struct bound upper)
+{
+	struct span cell = span_join(span_of(lower.guest_raw), span_of(upper.guest_raw));
+
+	if (lower.host_raw > -TIME_LIMIT / 2 && vec_push(&piece->lower, lower))
+		return -1;
+	if (upper.host_raw < TIME_LIMIT / 2 && vec_push(&piece->upper, upper))
+		return -1;
+	return vec_push(&piece->cells, cell);
+}
+
+static int collect_sure(struct collector *collector, struct piece *piece,
+			const struct order_event *event, bool is_end)
+{
+	struct span room = span_mirror(span_error(event->guide_host_raw, event->host_raw));
+	struct bound lower = { event->guest_raw, event->host_raw.min };
+	struct bound upper = { event->guest_raw, event->host_raw.max };
+
+	if (!collector->gathered++)
+		collector->tightest = (struct span){ INT64_MIN, INT64_MAX };
+	if (room.min > collector->tightest.min)
+		collector->lower = lower;
+	if (room.max < collector->tightest.max)
+		collector->upper = upper;
+	collector->tightest = span_meet(collector->tightest, room);
+	if (collector->gathered < collector->stride && !is_end)
+		return 0;
+	collector->gathered = 0;
+	if (push_sure(piece, collector->lower, collector->upper))
+		return -1;
+	return is_end ? push_sure(piece, lower, upper) : 0;
+}
+
+/* Only the first event of a window can touch its entry, and only the last its exit. */
+static int collect_named(struct piece *named, const struct order_event *events, size_t count)
+{
+	named->lower.count = named->upper.count = named->cells.count = 0;
+	if (vec_reserve(&named->lower, count) || vec_reserve(&named->upper, count))
+		return -1;
+	for (size_t i = 0; i < count; i++) {
+		struct span window = events[i].window;
+
+		if (window.min > -TIME_LIMIT && (!i || events[i - 1].window.min != window.min))
+			named->lower.at[named->lower.count++] =
+				(struct bound){ events[i].guest_raw, window.min };
+		if (window.max < TIME_LIMIT &&
+		    (i + 1 == count || events[i + 1].window.max != window.max))
+			named->upper.at[named->upper.count++] =
+				(struct bound){ events[i].guest_raw, window.max };
+	}
+	bounds_keep_hull(&named->lower, false);
+	bounds_keep_hull(&named->upper, true);
+	return vec_push(&named->cells,
+			(struct span){ events[0].guest_raw, events[count - 1].guest_raw });
+}
+
+static int collect(void *context, const struct stretch *stretch, const struct order_event *events,
+		   size_t count)
+{
+	struct collector *collector = context;
+	struct piece *sure, *fit;
+	size_t index, done;
+
+	if (!stretch)
+		return 0;
+	index = stretch - collector->alignment->stretches.at;
+	sure = &collector->sure->pieces.at[index];
+	fit = &collector->fit->pieces.at[index];
+	done = collector->done;
+	collector->done = (done + count) % (stretch->end - stretch->first);
+	for (size_t i = 0; i < count; i++) {
+		if (collect_sure(collector, sure, &events[i],
+				 done + i == 0 || (i + 1 == count && !collector->done)))
+			return -1;
+	}
+	return collect_named(&collector->named, events, count)
+		       ? -1
+		       : piece_add(fit, &collector->named, 0);
+}
+
+int order_evidence(const struct alignment *alignment, struct evidence *sure, struct evidence *fit)
+{
+	const struct pairing *pairing = &alignment->pairing;
+	struct collector collector = { .alignment = alignment,
+				       .sure = sure,
+				       .fit = fit,
+				       .stride = pairing->cpu->events.count / SURE_BOUNDS_MAX + 1 };
+	int ret;
+
+	evidence_free(sure);
+	evidence_free(fit);
+	sure->rate = fit->rate = pairing->rate;
+	sure->discarded = alignment->misses;
+	vec_for_each(stretch, &alignment->stretches) {
+		struct piece piece = { .guest_raw = stretch->guest_raw };
+
+		if (vec_push(&sure->pieces, piece) || vec_push(&fit->pieces, piece))
+			return -1;
+	}
+	ret = order_walk(alignment, pairing->cpu, pairing->spill, collect, &collector);
+	piece_free(&collector.named);
+	for (size_t i = 0; i < sure->pieces.count; i++) {
+		piece_sort(&sure->pieces.at[i]);
+		piece_sort(&fit->pieces.at[i]);
+	}
+	return ret;
+}

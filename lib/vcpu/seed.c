@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "vcpu/seed.h"
+
+#define EVENTS_MIN 8
+#define GAPS_MIN 8
+#define ZONES_MIN 12
+#define ZONES_MAX 256
+#define NEIGHBOUR_GAPS 512
+#define SIEVE_GAPS 32
+#define RIVAL_NATS 15.0
+#define RIVALS_MAX 64
+
+/* A seed is given up as uninformative after this many visits to each event, and this many more. */
+#define EFFORT_PER_EVENT 40
+#define EFFORT_BASE 400000
+
+struct anchor {
+	size_t gap;
+	int64_t length_host_raw;
+};
+
+struct seed {
+	struct track *track;
+	const struct hole *hole;
+	struct span anchor_host_raw;
+	/* Guest times, from the anchor's start, that hold no event at any admissible rate. */
+	struct span sieve[SIEVE_GAPS];
+	size_t sieve_count;
+	size_t silence; /* the event after the silence in which the anchor is tried */
+	uint64_t effort_limit;
+	struct stretch trial;
+	VEC(struct stretch) rivals;
+	bool unclear; /* some alignment could be neither confirmed nor ruled out */
+	bool given_up;
+};
+
+static struct span gap_at(struct track *track, size_t gap)
+{
+	return (struct span){ view_at(&track->edges, 2 * gap),
+			      view_at(&track->edges, 2 * gap + 1) };
+}
+
+static struct span surely_silent(const struct seed *seed, struct span gap_host_raw)
+{
+	int64_t rate = seed->track->pairing->rate;
+	int64_t from = unscale(gap_host_raw.min - seed->anchor_host_raw.min, rate);
+	int64_t to = unscale(gap_host_raw.max - seed->anchor_host_raw.min, rate);
+
+	return (struct span){
+		time_clamp((wide_t)from + scale_up(llabs(from), rate_drift(RATE_ONE)) + 1),
+		time_clamp((wide_t)to - scale_up(llabs(to), rate_drift(RATE_ONE)) - 1)
+	};
+}
+
+/* The anchor, then the longest of its neighbours. */
+static void build_sieve(struct seed *seed, size_t anchor, int64_t radius_host_raw)
+{
+	size_t end = MIN(anchor + NEIGHBOUR_GAPS, seed->track->edges.count / 2);
+	struct span near;
+
+	seed->anchor_host_raw = gap_at(seed->track, anchor);
+	near = span_meet(span_widen(seed->anchor_host_raw, radius_host_raw), seed->hole->host_raw);
+	seed->sieve[0] = surely_silent(seed, seed->anchor_host_raw);
+	seed->sieve_count = 1;
+	for (size_t gap = anchor - MIN(anchor, NEIGHBOUR_GAPS); gap < end; gap++) {
+		struct span host_raw = gap_at(seed->track, gap),
+			    silent = surely_silent(seed, host_raw);
+		size_t at = seed->sieve_count;
+
+		if (gap == anchor || span_is_empty(silent) || host_raw.min < near.min ||
+		    host_raw.max > near.max)
+			continue;
+		for (; at > 1 && span_width(seed->sieve[at - 1]) < span_width(silent); at--) {
+			if (at < SIEVE_GAPS)
+				seed->sieve[at] = seed->sieve[at - 1];
+		}
+		if (at < SIEVE_GAPS)
+			seed->sieve[at] = silent;
+		seed->sieve_count = MIN(seed->sieve_count + 1, SIEVE_GAPS);
+	}
+}
+
+/* Whether two stretches put a sample of their common events in the same windows. */
+static bool same_alignment(struct track *track, const struct stretch *a, const struct stretch *b)
+{
+	size_t first = MAX(a->first, b->first), end = MIN(a->end, b->end), differing = 0, rank = 0;
+	const size_t samples = 64;
+
+	for (size_t i = 0; first < end && i < samples; i++) {
+		size_t index = first + (end - first) * i / samples;
+		int64_t guest_raw = view_at(&track->events, index);
+
+		rank = edge_rank(&track->edges, line_at(stretch_line(a, index), guest_raw), rank);
+		differing += rank != edge_rank(&track->edges,
+					       line_at(stretch_line(b, index), guest_raw), rank);
+	}
+	return first < end && differing <= samples / 16;
+}
+
+static bool is_better(const struct stretch *a, const struct stretch *b)
+{
+	if (a->windows > 2 * b->windows || b->windows > 2 * a->windows ||
+	    stretch_flaws(a) == stretch_flaws(b))
+		return a->windows > b->windows;
+	return stretch_flaws(a) < stretch_flaws(b);
+}
+
+static bool holds_most(const struct stretch *stretch, const struct hole *hole)
+{
+	return 2 * (stretch->end - stretch->first) > hole->end - hole->first;
+}
+
+static int keep_trial(struct seed *seed)
+{
+	struct stretch *trial = &seed->trial, *slot = NULL, swapped;
+
+	vec_for_each(rival, &seed->rivals) {
+		if (same_alignment(seed->track, rival, trial))
+			slot = rival;
+		else if (!stretch_flaws(rival) && !stretch_flaws(trial) &&
+			 holds_most(rival, seed->hole) && holds_most(trial, seed->hole))
+			seed->given_up = true;
+	}
+	if (slot && !is_better(trial, slot))
+		return 0;
+	if (!slot)
+		slot = vec_add(&seed->rivals);
+	if (!slot)
+		return -1;
+	seed->given_up |= seed->rivals.count > RIVALS_MAX;
+	swapped = *slot;
+	*slot = *trial;
+	*trial = swapped;
+	return 0;
+}
+
+/* @start_guest_raw is where in guest time the anchor may start. */
+static int try_start(struct seed *seed, struct span start_guest_raw)
+{
+	int64_t rate = seed->track->pairing->rate;
+	int64_t play = scale_up(span_width(start_guest_raw) / 2 + 2, rate + rate_drift(rate));
+	struct bundle bundle = { span_middle(start_guest_raw),
+				 span_widen(span_of(seed->anchor_host_raw.min), play),
+				 span_widen(span_of(rate), rate_drift(rate)) };
+	struct stretch *trial = &seed->trial;
+
+	if (stretch_follow(seed->track, &bundle, seed->silence, seed->hole, false, trial))
+		return -1;
+	if (trial->endings[BEFORE] == ENDS_VAGUE || trial->endings[AFTER] == ENDS_VAGUE) {
+		/* Vagueness near the seed leaves the question open; far from it, it is a break. */
+		if (trial->nats < SIGNIFICANT_NATS) {
+			seed->given_up = true;
+			return 0;
+		}
+		for (int side = BEFORE; side <= AFTER; side++) {
+			if (trial->endings[side] == ENDS_VAGUE)
+				trial->endings[side] = ENDS_BROKEN;
+		}
+	}
+	if (!trial->legs.count)
+		return 0;
+	seed->unclear |= holds_most(trial, seed->hole);
+	return trial->nats >= RIVAL_NATS || holds_most(trial, seed->hole) ? keep_trial(seed) : 0;
+}
+
+/* Keep the starts for which the sieve's gaps from @depth on each fall in a silence. */
+static int sift(struct seed *seed, struct span starts, size_t depth)
+{
+	struct view *events = &seed->track->events;
+	struct span gap;
+	size_t after;
+
+	if (depth == seed->sieve_count)
+		return try_start(seed, starts);
+	gap = seed->sieve[depth];
+	after = view_rank(events, time_clamp((wide_t)starts.min + gap.min), seed->silence);
+	for (; after <= events->count && !seed->given_up; after++) {
+		struct span allowed = starts;
+
+		if (after)
+			allowed.min = MAX(allowed.min, view_at(events, after - 1) - gap.min);
+		if (allowed.min > starts.max)
+			break;
+		if (after < events->count)
+			allowed.max = MIN(allowed.max, view_at(events, after) - gap.max);
+		if (!span_is_empty(allowed) && sift(seed, allowed, depth + 1))
+			return -1;
+		seed->given_up |= ++seed->track->effort > seed->effort_limit;
+	}
+	return 0;
+}
+
+static int try_silences(struct seed *seed)
+{
+	struct view *events = &seed->track->events;
+	int64_t before = view_at(events, seed->hole->first), needed = seed->sieve[0].max;
+
+	for (size_t i = seed->hole->first + 1; i < seed->hole->end && !seed->given_up; i++) {
+		int64_t after = view_at(events, i);
+
+		seed->silence = i;
+		if (after - before >= needed &&
+		    sift(seed, (struct span){ before, after - needed }, 1))
+			return -1;
+		before = after;
+	}
+	return 0;
+}
+
+static enum finding choose(struct seed *seed, struct stretch *found)
+{
+	struct stretch *best = seed->rivals.at, swapped;
+
+	if (seed->given_up)
+		return FOUND_SEVERAL;
+	vec_for_each(rival, &seed->rivals) {
+		if (is_better(rival, best))
+			best = rival;
+	}
+	if (!seed->rivals.count || best->nats < SIGNIFICANT_NATS)
+		return seed->unclear ? FOUND_SEVERAL : FOUND_NOTHING;
+	vec_for_each(rival, &seed->rivals) {
+		if (rival != best && 2 * rival->windows >= best->windows &&
+		    stretch_flaws(rival) <= stretch_flaws(best) + 2)
+			return FOUND_SEVERAL;
+	}
+	swapped = *found;
+	*found = *best;
+	*best = swapped;
+	return FOUND_ONE;
+}
+
+static int compare_anchors(const void *a, const void *b)
+{
+	return COMPARE(((const struct anchor *)b)->length_host_raw,
+		       ((const struct anchor *)a)->length_host_raw);
+}
+
+/*
+ * The longest gap of each zone of the host trace, longest first. Zones are much shorter than the
+ * guest's trace, so that some lie wholly in the part that the two share.
+ */
+static size_t find_anchors(struct track *track, const struct hole *hole, struct anchor *anchors,
+			   int64_t *zone_host_raw)
+{
+	struct span host_raw = span_meet(hole->host_raw, track_covered(track));
+	int64_t guest_host_raw = scale_up(view_at(&track->events, hole->end - 1) -
+						  view_at(&track->events, hole->first),
+					  track->pairing->rate);
+	size_t first = (view_rank(&track->edges, host_raw.min, 0) + 1) / 2;
+	size_t end = view_rank(&track->edges, host_raw.max, 0) / 2, count = 0;
+	int64_t zone_end = -TIME_LIMIT;
+
+	if (span_is_empty(host_raw) || first + GAPS_MIN > end)
+		return 0;
+	*zone_host_raw = MAX(MIN(span_width(host_raw) / ZONES_MIN, guest_host_raw / 4),
+			     span_width(host_raw) / (ZONES_MAX - 1) + 1);
+	for (size_t gap = first; gap < end; gap++) {
+		struct span span = gap_at(track, gap);
+
+		if (span.min > zone_end && count < ZONES_MAX) {
+			zone_end = span.min + *zone_host_raw;
+			anchors[count++] = (struct anchor){ gap, 0 };
+		}
+		if (count && span.max - span.min > anchors[count - 1].length_host_raw)
+			anchors[count - 1] = (struct anchor){ gap, span.max - span.min };
+	}
+	qsort(anchors, count, sizeof(*anchors), compare_anchors);
+	return count;
+}
+
+int seed_search(struct track *track, const struct hole *hole, struct stretch *found,
+		enum finding *finding)
+{
+	struct anchor anchors[ZONES_MAX];
+	int64_t zone_host_raw = 0;
+	size_t count = 0;
+	int ret = 0;
+
+	if (hole->end - hole->first >= EVENTS_MIN)
+		count = find_anchors(track, hole, anchors, &zone_host_raw);
+	*finding = FOUND_TOO_LITTLE;
+	for (size_t i = 0; !ret && i < count && *finding != FOUND_ONE; i++) {
+		struct seed seed = { .track = track, .hole = hole };
+		enum finding outcome;
+
+		seed.effort_limit = track->effort + EFFORT_BASE +
+				    EFFORT_PER_EVENT * (uint64_t)track->events.count;
+		build_sieve(&seed, anchors[i].gap, zone_host_raw);
+		ret = try_silences(&seed);
+		outcome = choose(&seed, found);
+		*finding = MAX(*finding, outcome);
+		vec_for_each(rival, &seed.rivals)
+			vec_free(&rival->legs);
+		vec_free(&seed.rivals);
+		vec_free(&seed.trial.legs);
+	}
+	return ret;
+}

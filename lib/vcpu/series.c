@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "base/io.h"
+#include "vcpu/series.h"
+
+#define BLOCK_BYTES (SERIES_BLOCK * sizeof(int64_t))
+#define MEMORY_BLOCKS ((8 << 20) / BLOCK_BYTES)
+#define NO_BLOCK SIZE_MAX
+#define GALLOP_LIMIT 256
+
+struct cache_slot {
+	size_t block_plus_one;
+	int64_t times[SERIES_BLOCK];
+};
+
+static const char *spill_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+
+	/* Not /tmp, which is often memory. */
+	return folder && *folder ? folder : "/var/tmp";
+}
+
+/* A small recording never needs the file, so a failure here waits until one does. */
+void spill_open(struct spill *spill)
+{
+	*spill = (struct spill){ .fd = open(spill_folder(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
+	spill->open_errno = errno;
+}
+
+void spill_close(struct spill *spill)
+{
+	if (spill->fd >= 0)
+		close(spill->fd);
+	spill->fd = -1;
+}
+
+static int spill_block(struct spill *spill, struct series_block *block)
+{
+	block->offset = atomic_fetch_add(&spill->file_size, BLOCK_BYTES);
+	errno = spill->open_errno;
+	if (spill->fd < 0 || write_at(spill->fd, block->times, BLOCK_BYTES, block->offset))
+		return fail("no temporary space in %s: %m; set TMPDIR to a folder with room",
+			    spill_folder());
+	return 0;
+}
+
+int series_start_block(struct series *series, struct spill *spill)
+{
+	struct series_block *full;
+	int64_t *times = NULL;
+
+	if (vec_reserve(&series->blocks, series->blocks.count + 1))
+		return -1;
+	if (series->blocks.count) {
+		full = vec_last(&series->blocks);
+		full->first = full->times[0];
+		if (atomic_fetch_add(&spill->blocks_in_memory, 1) >= MEMORY_BLOCKS) {
+			if (spill_block(spill, full))
+				return -1;
+			times = full->times;
+			full->times = NULL;
+		}
+	}
+	if (!times)
+		times = malloc(BLOCK_BYTES);
+	if (!times)
+		return fail("out of memory");
+	series->blocks.at[series->blocks.count++] = (struct series_block){ .times = times };
+	return 0;
+}
+
+void series_free(struct series *series)
+{
+	vec_for_each(block, &series->blocks)
+		free(block->times);
+	vec_free(&series->blocks);
+	series->count = 0;
+}
+
+struct view view_open(const struct series *series, const struct spill *spill, size_t first,
+		      size_t count)
+{
+	return (struct view){
+		.series = series, .spill = spill, .first = first, .count = count, .block = NO_BLOCK
+	};
+}
+
+int view_close(struct view *view)
+{
+	free(view->cache);
+	view->cache = NULL;
+	view->block = NO_BLOCK;
+	return view->failed ? fail("cannot read back a temporary file in %s", spill_folder()) : 0;
+}
+
+void view_load(struct view *view, size_t block)
+{
+	static const int64_t zeros[SERIES_BLOCK];
+	const struct series_block *stored = &view->series->blocks.at[block];
+	struct cache_slot *slot;
+
+	view->block = block;
+	view->times = stored->times;
+	if (view->times)
+		return;
+	if (!view->cache)
+		view->cache = calloc(SERIES_CACHE_SLOTS, sizeof(*view->cache));
+	slot = view->cache ? &view->cache[block % SERIES_CACHE_SLOTS] : NULL;
+	if (slot && slot->block_plus_one != block + 1) {
+		slot->block_plus_one = block + 1;
+		view->failed |= read_at(view->spill->fd, slot->times, BLOCK_BYTES, stored->offset);
+	}
+	view->failed |= !slot;
+	view->times = view->failed ? zeros : slot->times;
+}
+
+/* Narrow the search to about a block from what is in memory, so that one read is enough. */
+static void narrow_by_blocks(const struct view *view, int64_t time, size_t *low, size_t *high)
+{
+	while (*high - *low > 2 * (size_t)SERIES_BLOCK) {
+		size_t middle = (*low + *high) / 2;
+		size_t at = view->first + (view->mirrored ? view->count - 1 - middle : middle);
+		const struct series_block *block = &view->series->blocks.at[at / SERIES_BLOCK];
+		int64_t first = block->times ? block->times[0] : block->first;
+
+		middle += view->mirrored ? at % SERIES_BLOCK : -(at % SERIES_BLOCK);
+		if ((view->mirrored ? -first : first) <= time)
+			*low = middle + 1;
+		else
+			*high = middle;
+	}
+}
+
+size_t view_search(struct view *view, int64_t time, size_t hint)
+{
+	size_t low = 0, high = view->count;
+
+	if (hint < high && view_at(view, hint) <= time) {
+		low = hint + 1;
+		for (size_t step = 1; step <= GALLOP_LIMIT && low + step <= high; step *= 2) {
+			if (view_at(view, low + step - 1) > time)
+				high = low + step - 1;
+			else
+				low += step;
+		}
+	} else {
+		high = hint;
+		for (size_t step = 1; step <= GALLOP_LIMIT && low + step <= high; step *= 2) {
+			if (view_at(view, high - step) <= time)
+				low = high - step + 1;
+			else
+				high -= step;
+		}
+	}
+	narrow_by_blocks(view, time, &low, &high);
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (view_at(view, middle) <= time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}

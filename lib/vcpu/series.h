@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * Long arrays of times. Past a memory budget they go to an unlinked temporary file, so that a
+ * trace of any length can be searched in bounded memory.
+ */
+#ifndef VCPU_SERIES_H
+#define VCPU_SERIES_H
+
+#include <stdatomic.h>
+
+#include "base/timemath.h"
+#include "base/vec.h"
+
+#define SERIES_BLOCK 1024
+#define SERIES_CACHE_SLOTS 64
+
+/* Shared by the series of a recording, and by threads. */
+struct spill {
+	int fd;
+	int open_errno;
+	atomic_size_t blocks_in_memory;
+	atomic_uint_fast64_t file_size;
+};
+
+struct series_block {
+	int64_t *times; /* NULL if it is in the file */
+	uint64_t offset;
+	int64_t first;
+};
+
+struct series {
+	size_t count;
+	VEC(struct series_block) blocks;
+};
+
+/*
+ * One thread's way into a part of a series. A mirrored view runs backward with times negated, so
+ * that code which walks forward in time can also walk back.
+ */
+struct view {
+	const struct series *series;
+	const struct spill *spill;
+	size_t first, count;
+	bool mirrored;
+	bool failed; /* a read failed, and zeros were returned */
+	size_t block;
+	const int64_t *times;
+	struct cache_slot *cache;
+};
+
+void spill_open(struct spill *spill);
+void spill_close(struct spill *spill);
+
+int series_start_block(struct series *series, struct spill *spill);
+void series_free(struct series *series);
+
+static inline int series_append(struct series *series, struct spill *spill, int64_t time)
+{
+	size_t index = series->count % SERIES_BLOCK;
+
+	if (!index && series_start_block(series, spill))
+		return -1;
+	vec_last(&series->blocks)->times[index] = time;
+	series->count++;
+	return 0;
+}
+
+struct view view_open(const struct series *series, const struct spill *spill, size_t first,
+		      size_t count);
+
+/* Returns -1 if any read failed. */
+int view_close(struct view *view);
+void view_load(struct view *view, size_t block);
+
+static inline int64_t view_at(struct view *view, size_t index)
+{
+	size_t at = view->first + (view->mirrored ? view->count - 1 - index : index);
+	int64_t time;
+
+	if (at / SERIES_BLOCK != view->block)
+		view_load(view, at / SERIES_BLOCK);
+	time = view->times[at % SERIES_BLOCK];
+	return view->mirrored ? -time : time;
+}
+
+size_t view_search(struct view *view, int64_t time, size_t hint);
+
+/* How many times in a sorted view are at or before @time. @hint is a guess at the answer. */
+static inline size_t view_rank(struct view *view, int64_t time, size_t hint)
+{
+	if ((!hint || view_at(view, hint - 1) <= time) &&
+	    (hint == view->count || view_at(view, hint) > time))
+		return hint;
+	return view_search(view, time, hint);
+}
+
+#endif

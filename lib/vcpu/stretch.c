@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "vcpu/stretch.h"
+
+/* A stretch may run this far into its neighbour, to show which events fit both. */
+#define OVERLAP_EVENTS 4096
+
+/* A wrong start breaks at once, and is not worth following the other way. */
+#define WORTHWHILE_NATS 10.0
+#define UPSET_NATS 8.0
+#define BROKEN_END_FLAWS 3
+
+static int add_path(struct stretch *stretch, const struct path *path, enum side side, size_t count)
+{
+	for (size_t i = 0; i < path->legs.count; i++) {
+		struct leg leg = path->legs.at[side == AFTER ? i : path->legs.count - 1 - i];
+
+		if (side == BEFORE)
+			leg = (struct leg){ count - leg.end, count - leg.first,
+					    line_mirror(leg.line), leg.spread_host_raw };
+		if (vec_push(&stretch->legs, leg))
+			return -1;
+	}
+	stretch->endings[side] = path->ending;
+	stretch->edges[side] = side == AFTER ? path->at_end : bundle_mirror(path->at_end);
+	stretch->windows += path->windows;
+	stretch->misses += path->misses;
+	return 0;
+}
+
+static bool is_false_start(struct track *track, const struct path *path, size_t from)
+{
+	if (path->ending != ENDS_BROKEN)
+		return false;
+	return !path->legs.count || track_surprise(track, &path->legs.at[0].line, from, path->end,
+						   WORTHWHILE_NATS) < WORTHWHILE_NATS;
+}
+
+int stretch_follow(struct track *track, const struct bundle *bundle, size_t from,
+		   const struct hole *hole, bool trusted, struct stretch *stretch)
+{
+	size_t count = track->events.count, upsets;
+	struct path forward = { 0 }, backward = { 0 };
+	struct bundle back;
+	int ret;
+
+	stretch->legs.count = 0;
+	*stretch = (struct stretch){ .run = track->run, .legs = stretch->legs };
+	ret = follow(track, bundle, from, MIN(hole->end + OVERLAP_EVENTS, count), trusted,
+		     &forward);
+	if (!ret && (trusted || !is_false_start(track, &forward, from))) {
+		back = bundle_mirror(forward.at_start);
+		track_mirror(track);
+		ret = follow(track, &back, count - from,
+			     MIN(count - hole->first + OVERLAP_EVENTS, count), trusted, &backward);
+		track_mirror(track);
+		if (!ret && (add_path(stretch, &backward, BEFORE, count) ||
+			     add_path(stretch, &forward, AFTER, count)))
+			ret = -1;
+	}
+	vec_free(&forward.legs);
+	vec_free(&backward.legs);
+	if (ret || !stretch->legs.count)
+		return ret;
+	stretch->first = stretch->legs.at[0].first;
+	stretch->end = vec_last(&stretch->legs)->end;
+	upsets = stretch->misses + MAX(stretch->legs.count, 2) - 2;
+	stretch->nats =
+		track_surprise(track, stretch_line(stretch, from), MAX(stretch->first, hole->first),
+			       MIN(stretch->end, hole->end), PLENTY_NATS) -
+		UPSET_NATS * (double)MIN(upsets, 4);
+	return 0;
+}
+
+void stretch_trim(struct stretch *stretch, size_t first, size_t end)
+{
+	size_t kept = 0;
+
+	stretch->first = MAX(stretch->first, first);
+	stretch->end = MIN(stretch->end, end);
+	vec_for_each(leg, &stretch->legs) {
+		leg->first = MAX(leg->first, first);
+		leg->end = MIN(leg->end, end);
+		if (leg->first < leg->end)
+			stretch->legs.at[kept++] = *leg;
+	}
+	stretch->legs.count = kept;
+}
+
+const struct line *stretch_line(const struct stretch *stretch, size_t index)
+{
+	vec_for_each(leg, &stretch->legs) {
+		if (index < leg->end)
+			return &leg->line;
+	}
+	return &vec_last(&stretch->legs)->line;
+}
+
+size_t stretch_flaws(const struct stretch *stretch)
+{
+	return stretch->misses +
+	       BROKEN_END_FLAWS * (size_t)((stretch->endings[BEFORE] == ENDS_BROKEN) +
+					   (stretch->endings[AFTER] == ENDS_BROKEN));
+}

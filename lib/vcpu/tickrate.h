@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A cycle counter's frequency, from the nanoseconds in the "now" of recorded hrtimer events. */
+#ifndef VCPU_TICKRATE_H
+#define VCPU_TICKRATE_H
+
+#include "dat/formats.h"
+#include "solve/evidence.h"
+
+#define TICKRATE_EVENT "hrtimer_expire_entry"
+
+struct tickrate {
+	int type;
+	struct dat_field now;
+	uint64_t seen, stride;
+	VEC(struct tick_sample {
+		int64_t raw;
+		int64_t now_ns;
+	}) samples;
+	VEC(int64_t) rates;
+};
+
+void tickrate_init(struct tickrate *tickrate, struct tep_handle *tep);
+int tickrate_add(struct tickrate *tickrate, const struct dat_event *event, bool big_endian);
+
+/* Call between streams whose counters may differ. */
+int tickrate_end_stream(struct tickrate *tickrate);
+
+/* Nanoseconds per tick as a rate, or 0 if unknown. Frees @tickrate. */
+int64_t tickrate_finish(struct tickrate *tickrate);
+
+#endif
