@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "config.h"
+#include "dat/formats.h"
+
+static const struct command *const commands[] = {
+	&record_command,
+	&agent_command,
+	&check_command,
+	&sync_command,
+};
+
+static const struct command *running;
+
+void print_usage(FILE *out)
+{
+	if (running) {
+		fprintf(out, "Usage: tracesync %s %s", running->name, running->usage);
+		return;
+	}
+	fputs("Usage: tracesync COMMAND [ARGUMENTS]\n\n"
+	      "Put KVM host and guest traces on one timeline.\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nEach takes --help. tracesync --version prints the version.\n", out);
+}
+
+int report_bad_usage(void)
+{
+	report_failure();
+	fprintf(stderr, "Try 'tracesync %s%s--help'.\n", running ? running->name : "",
+		running ? " " : "");
+	return STATUS_ERROR;
+}
+
+static void on_crash(int signal_number)
+{
+	static const char reason[] =
+		": damaged: libtraceevent cannot handle its event formats or events\n";
+	const char *path = dat_file_in_libtraceevent;
+	char text[PATH_MAX + sizeof(reason) + 16] = "tracesync: ";
+
+	if (!path) {
+		raise(signal_number);
+		return;
+	}
+	text_clean(text + strlen(text), PATH_MAX, path, SIZE_MAX);
+	memcpy(text + strlen(text), reason, sizeof(reason));
+	(void)!write(STDERR_FILENO, text, strlen(text));
+	_exit(STATUS_ERROR);
+}
+
+/* libtraceevent trusts what it parses. Nothing is being written while it runs. */
+static void catch_library_crashes(void)
+{
+	static const int signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGABRT };
+	struct sigaction action = { .sa_handler = on_crash, .sa_flags = SA_RESETHAND | SA_ONSTACK };
+	static char stack[1 << 16];
+
+	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaction(signals[i], &action, NULL);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return STATUS_ERROR;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("tracesync " TRACESYNC_VERSION);
+		return STATUS_OK;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+		print_usage(stdout);
+		return STATUS_OK;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(argv[1], commands[i]->name)) {
+			running = commands[i];
+			return running->run(argc - 1, argv + 1);
+		}
+	}
+	failure_set("no command '%s'", argv[1]);
+	return report_bad_usage();
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	catch_library_crashes();
+	status = dispatch(argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && errno != EPIPE) {
+		failure_set("cannot write the output: %m");
+		return report_failure();
+	}
+	return status;
+}

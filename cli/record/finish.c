@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * A guest writes its own file, so nothing that runs as root parses it. A confined child plans the
+ * pass and prints the summary; the parent only opens the files and applies the child's patches.
+ */
+#include <dirent.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "present.h"
+#include "record/finish.h"
+
+#define NOBODY 65534
+#define CHILD_MEMORY_BYTES ((rlim_t)2 << 30)
+#define CHILD_CPU_BASE_S 120
+#define CHILD_BYTES_PER_CPU_S (1 << 20)
+#define CHILD_SPILL_FACTOR 64
+#define MESSAGE_BYTES_MAX ((size_t)1 << 30)
+
+struct input {
+	char *path;
+	int fd;
+};
+
+struct finish {
+	struct outcome *outcome;
+	VEC(struct input) inputs; /* the host's first */
+	uint64_t bytes;
+	struct recording recording;
+	int channel;
+};
+
+static int add_if_fresh(struct finish *finish, const char *path)
+{
+	struct timespec started = finish->outcome->started;
+	struct stat status;
+	struct input *input;
+
+	if (stat(path, &status) || status.st_mtim.tv_sec < started.tv_sec ||
+	    (status.st_mtim.tv_sec == started.tv_sec && status.st_mtim.tv_nsec < started.tv_nsec))
+		return 0;
+	input = vec_add(&finish->inputs);
+	if (!input)
+		return -1;
+	*input = (struct input){ strdup(path), open_trace_file(path, true) };
+	finish->bytes += status.st_size;
+	return input->fd < 0 ? -1 : input->path ? 0 : fail("out of memory");
+}
+
+/* The host's file, and those named like its guests' that this run wrote. */
+static int open_inputs(struct finish *finish)
+{
+	const char *output = finish->outcome->request->output, *name = basename(output);
+	size_t stem = path_stem_length(name);
+	struct dirent **entries;
+	char path[PATH_MAX];
+	int count, ret = add_if_fresh(finish, output);
+
+	if (ret || !finish->inputs.count)
+		return ret ? ret
+			   : fail("trace-cmd wrote no %s, since nothing was recorded on the host; "
+				  "give the host an event with -e, before -A",
+				  output);
+	snprintf(path, sizeof(path), "%.*s.", (int)(name - output), output);
+	count = scandir(path, &entries, NULL, versionsort);
+	for (int i = 0; i < count; i++) {
+		const char *entry = entries[i]->d_name;
+
+		snprintf(path, sizeof(path), "%.*s%s", (int)(name - output), output, entry);
+		if (!ret && strlen(entry) > strlen(name) && !strncmp(entry, name, stem) &&
+		    entry[stem] == '-' &&
+		    !strcmp(entry + strlen(entry) - strlen(name + stem), name + stem))
+			ret = add_if_fresh(finish, path);
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free(entries);
+	return ret;
+}
+
+static int confine(uint64_t bytes)
+{
+	const struct {
+		int resource;
+		rlim_t value;
+	} limits[] = {
+		{ RLIMIT_DATA, CHILD_MEMORY_BYTES },
+		{ RLIMIT_CPU, CHILD_CPU_BASE_S + bytes / CHILD_BYTES_PER_CPU_S },
+		{ RLIMIT_FSIZE, CHILD_MEMORY_BYTES + bytes * CHILD_SPILL_FACTOR },
+		{ RLIMIT_CORE, 0 },
+	};
+
+	/* A limit that is already lower stays. */
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++)
+		setrlimit(limits[i].resource, &(struct rlimit){ limits[i].value, limits[i].value });
+	if (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
+			   setresuid(NOBODY, NOBODY, NOBODY)))
+		return fail("cannot give up root's privileges: %m");
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL)
+		       ? fail("prctl: %m")
+		       : 0;
+}
+
+static int send_changes(struct finish *finish, const struct plan *plan)
+{
+	struct writer message = WRITER_INIT;
+	bool committed = false;
+
+	put_uint(&message, 1, journals_are_spent(&finish->recording));
+	put_uint(&message, 4, plan->changes.count);
+	vec_for_each(change, &plan->changes) {
+		put_uint(&message, 4, change->fd);
+		dat_patch_put(&message, &change->patch);
+	}
+	if (!message.failed && write(finish->channel, message.bytes.at, message.bytes.count) > 0 &&
+	    !shutdown(finish->channel, SHUT_WR))
+		committed = read(finish->channel, &committed, 1) == 1;
+	vec_free(&message.bytes);
+	return committed ? 0 : -1;
+}
+
+static int run_child(struct finish *finish)
+{
+	struct recording *recording = &finish->recording;
+	struct plan plan = { 0 };
+
+	if (confine(finish->bytes))
+		return report_failure();
+	vec_for_each(input, &finish->inputs) {
+		bool is_guest = input != finish->inputs.at;
+
+		if (fileset_add(&recording->files, input->path, input->fd, is_guest) &&
+		    (!is_guest || note(&recording->files.notes, "%s", failure())))
+			return report_failure();
+	}
+	fileset_name_guests(&recording->files);
+	if (solve_recording(recording) || plan_sync(&plan, recording, false))
+		return report_failure();
+	progress_stop();
+	/* The parent says why, if it cannot commit. */
+	return send_changes(finish, &plan) ? STATUS_ERROR
+					   : print_summary(finish->outcome, recording, &plan);
+}
+
+static int receive(int channel, struct writer *message)
+{
+	uint8_t buffer[1 << 16];
+	ssize_t got;
+
+	while ((got = read(channel, buffer, sizeof(buffer))) > 0 &&
+	       message->bytes.count < MESSAGE_BYTES_MAX)
+		put_bytes(message, buffer, got);
+	return got || message->failed ? fail("the planned changes are too large") : 0;
+}
+
+static int commit_message(struct finish *finish, struct reader *message)
+{
+	bool journals_spent = get_uint(message, 1);
+	struct plan plan = { 0 };
+	int ret = 0;
+
+	for (size_t count = get_count(message, 4, finish->inputs.count); !ret && count; count--) {
+		struct dat_change *change = vec_add(&plan.changes);
+		int fd = (int)get_uint(message, 4);
+
+		ret = change ? dat_patch_get(message, &change->patch) : -1;
+		vec_for_each(input, &finish->inputs) {
+			if (!ret && input->fd == fd)
+				*change = (struct dat_change){ input->path, fd, change->patch };
+		}
+		if (!ret && !change->path)
+			ret = fail("a planned change is for no file of ours");
+	}
+	if (!ret)
+		ret = dat_commit(plan.changes.at, plan.changes.count, NULL);
+	if (!ret && journals_spent)
+		journals_remove(journal_folder(finish->outcome->request->output).text);
+	plan_free(&plan);
+	return ret;
+}
+
+/* Returns the child's status, or -1 if nothing was committed. */
+static int serve_child(struct finish *finish, pid_t child)
+{
+	struct writer message = WRITER_INIT;
+	int ret = receive(finish->channel, &message), status;
+	struct reader reader = reader_of(message.bytes.at, message.bytes.count);
+	bool planned = message.bytes.count;
+
+	if (!ret && planned)
+		ret = commit_message(finish, &reader);
+	if (!ret && planned)
+		send(finish->channel, "", 1, MSG_NOSIGNAL);
+	if (ret)
+		report_failure();
+	vec_free(&message.bytes);
+	close(finish->channel);
+	if (waitpid(child, &status, 0) < 0)
+		return -1;
+	if (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
+		warn("reading the files ended with %s; a guest's file may be hostile",
+		     strsignal(WTERMSIG(status)));
+	return ret || !planned ? -1 : WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_CANNOT_TELL;
+}
+
+static int run_pass(struct finish *finish)
+{
+	const struct request *request = finish->outcome->request;
+	int channels[2], status;
+	pid_t child;
+
+	finish->recording.sources = request->sources;
+	if (open_inputs(finish) ||
+	    journals_load(journal_folder(request->output).text, &finish->recording.sessions) ||
+	    (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channels) &&
+	     fail("socketpair: %m")))
+		return -report_failure();
+	fflush(NULL);
+	child = fork();
+	finish->channel = channels[!child];
+	close(channels[!!child]);
+	if (child < 0) {
+		failure_set("fork: %m");
+		return -report_failure();
+	}
+	if (child)
+		return serve_child(finish, child);
+	status = run_child(finish);
+	fflush(NULL);
+	_exit(status);
+}
+
+int finish_recording(struct outcome *outcome)
+{
+	struct finish finish = { .outcome = outcome };
+	int status;
+
+	signal(SIGXFSZ, SIG_IGN);
+	recording_init(&finish.recording);
+	status = run_pass(&finish);
+	if (status < 0 && finish.inputs.count)
+		warn("the recording is kept as trace-cmd wrote it; to finish, run: tracesync sync %s",
+		     quoted(outcome->request->output).text);
+	vec_for_each(input, &finish.inputs) {
+		free(input->path);
+		close(input->fd);
+	}
+	vec_free(&finish.inputs);
+	recording_free(&finish.recording);
+	return status < 0 ? STATUS_CANNOT_TELL : status;
+}

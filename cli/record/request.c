@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "probe/environment.h"
+#include "record/request.h"
+#include "solve/evidence.h"
+
+/* Stand-ins in the argument list, which request_complete() fills in. */
+static char host_additions[] = "", instance_additions[] = "", guest_additions[] = "";
+
+enum {
+	OPT_METHOD = OPT_OWN,
+	OPT_NO_DEFAULT_EVENTS,
+	OPT_GUEST_TIMEOUT,
+	OPT_STOCK, /* from here on, trace-cmd's own */
+	OPT_NAME,
+	OPT_INTERVAL,
+	OPT_PROXY,
+	OPT_DAEMONIZE,
+};
+
+/* trace-cmd's options up to 3.4. What matters is which take a value. */
+static const char letters[] = "+:hae:f:FA:p:cC:dDGo:O:s:r:V:vg:l:n:P:N:tb:R:B:kKsSiTm:M:H:q";
+static const struct option options[] = {
+	HELP_OPTION,
+	JSON_OPTION,
+	{ "method", required_argument, NULL, OPT_METHOD },
+	{ "no-default-events", no_argument, NULL, OPT_NO_DEFAULT_EVENTS },
+	{ "guest-timeout", required_argument, NULL, OPT_GUEST_TIMEOUT },
+	{ "name", required_argument, NULL, OPT_NAME },
+	{ "tsync-interval", required_argument, NULL, OPT_INTERVAL },
+	{ "proxy", required_argument, NULL, OPT_PROXY },
+	{ "daemonize", no_argument, NULL, OPT_DAEMONIZE },
+	{ "quiet", no_argument, NULL, 'q' },
+	{ "cmdlines-size", required_argument, NULL, OPT_STOCK },
+	{ "compression", required_argument, NULL, OPT_STOCK },
+	{ "file-version", required_argument, NULL, OPT_STOCK },
+	{ "max-graph-depth", required_argument, NULL, OPT_STOCK },
+	{ "module", required_argument, NULL, OPT_STOCK },
+	{ "subbuf-size", required_argument, NULL, OPT_STOCK },
+	{ "temp", required_argument, NULL, OPT_STOCK },
+	{ "ts-offset", required_argument, NULL, OPT_STOCK },
+	{ "user", required_argument, NULL, OPT_STOCK },
+	{ 0 },
+};
+
+static int take_method(struct request *request, const char *value)
+{
+	for (int source = 0; source < SOURCE_ORDER; source++) {
+		if (!strcmp(value, source_name(source))) {
+			request->sources = 1U << source;
+			return 0;
+		}
+	}
+	return fail("--method is kvm, exits or roundtrip, not '%s'", value);
+}
+
+/* [NAME@]CID[:PORT], a libvirt name, or a network address */
+static int take_guest(struct request *request, const char *value)
+{
+	struct requested_guest *guest = vec_add(&request->guests);
+	const char *port = strrchr(value, ':'), *at = strrchr(value, '@');
+	size_t length = port ? (size_t)(port - value) : strlen(value);
+	const char *peer = at && at < value + length ? at + 1 : value;
+
+	if (!guest)
+		return -1;
+	text_clean(guest->peer, sizeof(guest->peer), peer, value + length - peer);
+	text_clean(guest->name, sizeof(guest->name), value,
+		   peer > value + 1 ? (size_t)(at - value) : length);
+	return 0;
+}
+
+static int take_clock(struct request *request, const char *value, bool in_guest)
+{
+	if (clock_unusable_reason(value))
+		return fail(
+			"-C %s cannot be synchronized: %s; leave -C out, or use x86-tsc, local or mono",
+			value, clock_unusable_reason(value));
+	if (!in_guest && !request->clock)
+		request->clock = value;
+	return 0;
+}
+
+static int take_own(struct request *request, int option, const char *value)
+{
+	int64_t ns;
+
+	request->json |= option == OPT_JSON;
+	request->default_events &= option != OPT_NO_DEFAULT_EVENTS;
+	if (option == OPT_METHOD)
+		return take_method(request, value);
+	if (option != OPT_GUEST_TIMEOUT)
+		return 0;
+	if (parse_duration(value, &ns) || ns < NS_PER_S || ns / NS_PER_MS > INT32_MAX)
+		return fail("--guest-timeout takes seconds, at least 1, not '%s'", value);
+	request->timeout_ms = ns / NS_PER_MS;
+	return 0;
+}
+
+/* After -A, trace-cmd sends options to the guest, until the next -A or -B. */
+static int take_stock(struct request *request, int option, const char *value, bool *in_guest)
+{
+	switch (option) {
+	case 'A':
+		*in_guest = true;
+		return take_guest(request, value);
+	case 'B':
+		*in_guest = false;
+		return 0;
+	case 'C':
+		return take_clock(request, value, *in_guest);
+	case 'o':
+		request->output = value;
+		return *in_guest ? fail("-o after -A would go to the guest; put it first") : 0;
+	case OPT_INTERVAL:
+		if (*in_guest)
+			return fail(
+				"--tsync-interval after -A would go to the guest; put it first");
+		return parse_integer(value, INT32_MIN, INT32_MAX, &request->interval_ms);
+	case OPT_NAME:
+		if (*in_guest)
+			text_clean(vec_last(&request->guests)->name,
+				   sizeof(request->guests.at->name), value, SIZE_MAX);
+		return 0;
+	case OPT_PROXY:
+		return fail(
+			"--proxy swaps the roles of host and guest, which the tracesync protocol does "
+			"not do; record with trace-cmd, then run tracesync sync");
+	case 'N':
+	case 'V':
+	case OPT_DAEMONIZE:
+		return fail(
+			"-N, -V and --daemonize leave no finished file here to synchronize; record "
+			"with trace-cmd, then run tracesync sync");
+	default:
+		request->help |= option == 'h';
+		request->quiet |= option == 'q';
+		request->follows_pids |= !*in_guest && (option == 'P' || option == 'F');
+		return 0;
+	}
+}
+
+int request_parse(struct request *request, int argc, char **argv)
+{
+	bool in_guest = false;
+	int option, copied = 1, ret;
+
+	*request = (struct request){ .output = "trace.dat",
+				     .sources = SOURCES_ALL,
+				     .timeout_ms = DEFAULT_TIMEOUT_MS,
+				     .default_events = true };
+	ret = vec_push(&request->argv, host_additions);
+	optind = 0;
+	while (!ret && (option = getopt_long(argc, argv, letters, options, NULL)) != -1) {
+		if (option == ':')
+			return fail("option '%s' needs a value", argv[optind - 1]);
+		if (option >= OPT_JSON && option < OPT_STOCK) {
+			ret = take_own(request, option, optarg);
+			copied = optind;
+			continue;
+		}
+		ret = take_stock(request, option, optarg, &in_guest);
+		while (!ret && copied < optind)
+			ret = vec_push(&request->argv, argv[copied++]);
+		if (!ret && (option == 'A' || option == 'B'))
+			ret = vec_push(&request->argv,
+				       in_guest ? guest_additions : instance_additions);
+	}
+	while (!ret && copied < argc)
+		ret = vec_push(&request->argv, argv[copied++]);
+	return ret;
+}
+
+int request_complete(struct request *request, has_event_fn has_event)
+{
+	static const struct {
+		char *system, *name;
+	} events[] = {
+		{ "kvm", "kvm_entry" },
+		{ "kvm", "kvm_exit" },
+		{ "kvm", "kvm_write_tsc_offset" },
+		{ "sched", "sched_switch" },
+		{ "sched", "sched_waking" },
+	};
+	__typeof__(request->argv) argv = { 0 };
+	int ret = vec_push(&argv, "trace-cmd") || vec_push(&argv, "record");
+
+	vec_for_each(word, &request->argv) {
+		bool host = *word == host_additions, guest = *word == guest_additions;
+
+		/* Instances share the file's conversion to seconds, so they need the same clock. */
+		if (host || *word == instance_additions)
+			ret |= vec_push(&argv, "-C") || vec_push(&argv, (char *)request->clock);
+		else if (!guest)
+			ret |= vec_push(&argv, *word);
+		for (size_t i = 0; request->default_events && i < ARRAY_SIZE(events); i++) {
+			if (host ? has_event(events[i].system, events[i].name)
+				 : guest && !strcmp(events[i].system, "sched"))
+				ret |= vec_push(&argv, "-e") || vec_push(&argv, events[i].name);
+		}
+	}
+	ret |= vec_push(&argv, NULL);
+	vec_free(&request->argv);
+	request->argv = argv;
+	return ret ? -1 : 0;
+}
+
+void request_free(struct request *request)
+{
+	vec_free(&request->argv);
+	vec_free(&request->guests);
+}
+
+const char *request_guest_name(const struct request *request, const char *peer)
+{
+	vec_for_each(guest, &request->guests) {
+		if (!strcmp(guest->peer, peer) || request->guests.count == 1)
+			return guest->name;
+	}
+	return peer;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* trace-cmd record's command line, understood well enough to add to it. */
+#ifndef CLI_RECORD_REQUEST_H
+#define CLI_RECORD_REQUEST_H
+
+#include "base/clockname.h"
+#include "cli.h"
+
+struct requested_guest {
+	char name[128]; /* as trace-cmd will call it */
+	char peer[128]; /* its CID or address, if the command line says */
+};
+
+struct request {
+	VEC(char *) argv; /* for trace-cmd, ending with NULL */
+	VEC(struct requested_guest) guests;
+	const char *output;
+	const char *clock; /* the host's */
+	unsigned int sources;
+	int64_t interval_ms, timeout_ms;
+	bool json, quiet, help;
+	bool default_events;
+	bool follows_pids; /* -P or -F */
+};
+
+/* Understand the command line. It touches nothing but @request. */
+int request_parse(struct request *request, int argc, char **argv);
+
+/* Whether the host has an event. */
+typedef bool (*has_event_fn)(const char *system, const char *event);
+
+/* Add the clock, which must be set by now, and the default events. */
+int request_complete(struct request *request, has_event_fn has_event);
+void request_free(struct request *request);
+
+/* The name of the guest at @peer, or @peer itself. */
+const char *request_guest_name(const struct request *request, const char *peer);
+
+#endif

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The stock trace-cmd on PATH, and how to start it with the plugin. */
+#ifndef CLI_TRACECMD_H
+#define CLI_TRACECMD_H
+
+#include "cli.h"
+
+struct tracecmd {
+	char plugin[PATH_MAX];
+	char version[32];
+	char refusal[160]; /* why it cannot take our protocol; empty if it can */
+};
+
+int tracecmd_inspect(struct tracecmd *tracecmd);
+
+/*
+ * Replace this process with trace-cmd. @argv[0] is ignored. Sources of 0 leave time sync to the
+ * stock protocols. Returns only on failure.
+ */
+void tracecmd_exec(const struct tracecmd *tracecmd, char **argv, unsigned int sources);
+
+#endif

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+includes = include_directories('.')
+
+# Arithmetic and this machine's clocks: nothing here needs a trace library.
+core_sources = files(
+  'base/bytes.c',
+  'base/fail.c',
+  'base/index.c',
+  'base/io.c',
+  'base/parallel.c',
+  'base/peer.c',
+  'base/text.c',
+  'base/vec.c',
+  'clock/health.c',
+  'clock/perf.c',
+  'clock/reading.c',
+  'solve/combine.c',
+  'solve/corridor.c',
+  'solve/evidence.c',
+  'solve/fit.c',
+  'solve/map.c',
+  'solve/rounds.c',
+)
+
+# What runs inside trace-cmd, where libtracecmd must not be linked.
+live_sources = files(
+  'clock/sampler.c',
+  'clock/tap.c',
+  'probe/exits.c',
+  'probe/journal.c',
+  'probe/kvm.c',
+  'probe/prober.c',
+  'probe/responder.c',
+  'probe/session.c',
+  'probe/wire.c',
+)
+
+offline_sources = files(
+  'dat/codec.c',
+  'dat/commit.c',
+  'dat/cursor.c',
+  'dat/file.c',
+  'dat/formats.c',
+  'dat/merge.c',
+  'dat/patch.c',
+  'dat/stream.c',
+  'dat/timing.c',
+  'dat/v6.c',
+  'dat/v7.c',
+  'pass/edit.c',
+  'pass/fileset.c',
+  'pass/gather.c',
+  'pass/judge.c',
+  'pass/match.c',
+  'pass/plan.c',
+  'pass/recording.c',
+  'pass/solve.c',
+  'pass/stored.c',
+  'pass/verdict.c',
+  'pass/verify.c',
+  'vcpu/align.c',
+  'vcpu/beam.c',
+  'vcpu/follow.c',
+  'vcpu/guest.c',
+  'vcpu/host.c',
+  'vcpu/order.c',
+  'vcpu/seed.c',
+  'vcpu/series.c',
+  'vcpu/stretch.c',
+  'vcpu/tickrate.c',
+  'vcpu/track.c',
+)
+
+needs = [threads, math]
+core = declare_dependency(include_directories: includes, dependencies: needs,
+  link_with: static_library('core', core_sources, dependencies: needs, pic: true))
+needs = [core, tracefs, traceevent]
+live = declare_dependency(dependencies: needs,
+  link_with: static_library('live', live_sources, dependencies: needs, pic: true))
+needs = [live, tracecmd, zlib, zstd]
+offline = declare_dependency(dependencies: needs,
+  link_with: static_library('offline', offline_sources, dependencies: needs, pic: true))

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "base/parallel.h"
+#include "pass/judge.h"
+
+struct trial {
+	const struct recording *recording;
+	struct guest *guest;
+	const struct judge *judge;
+	bool raw;
+};
+
+struct hearing {
+	const struct trial *trial;
+	size_t cpu;
+	const struct vcpu *vcpu;
+	const struct vcpu_thread *thread;
+	struct judgement *judgement;
+	unsigned int live_sources; /* that have evidence */
+	struct view edges;
+	size_t rank, table_hint;
+};
+
+static int64_t conversion_or_one(struct tsc2nsec conversion)
+{
+	return conversion.mult ? tsc2nsec_rate(conversion) : RATE_ONE;
+}
+
+bool conversions_agree(struct tsc2nsec a, struct tsc2nsec b)
+{
+	return conversion_or_one(a) == conversion_or_one(b);
+}
+
+bool timings_agree(const struct dat_timing *host, const struct dat_timing *guest)
+{
+	return conversions_agree(host->tsc2nsec, guest->tsc2nsec) &&
+	       host->offset_shown == guest->offset_shown;
+}
+
+int64_t host_raw_of_shown(const struct dat_timing *host, uint64_t shown)
+{
+	return unscale(time_clamp((int64_t)(shown - host->offset_shown)),
+		       conversion_or_one(host->tsc2nsec));
+}
+
+static inline int64_t shown_at(struct hearing *hearing, int64_t guest_raw)
+{
+	const struct judge *judge = hearing->trial->judge;
+	uint64_t shifted =
+		stock_shift(&judge->guest->shift, hearing->cpu, guest_raw, &hearing->table_hint);
+
+	if (hearing->trial->raw)
+		return time_clamp((int64_t)shifted);
+	return host_raw_of_shown(judge->host, stock_shown(judge->guest, shifted));
+}
+
+static inline void widen_error(struct span *error, int64_t shown_host_raw, struct span host_raw)
+{
+	/* Sources that differ only by rounding may cross. */
+	if (span_is_empty(host_raw))
+		host_raw = (struct span){ host_raw.max, host_raw.min };
+	*error = span_is_bounded(host_raw) ? span_join(*error, span_error(shown_host_raw, host_raw))
+					   : SPAN_ALL;
+}
+
+static void note_offender(struct judgement *judgement, struct offender offender)
+{
+	size_t at = judgement->offender_count;
+
+	for (; at && llabs(judgement->offenders[at - 1].by_host_raw) < llabs(offender.by_host_raw);
+	     at--) {
+		if (at < OFFENDERS_MAX)
+			judgement->offenders[at] = judgement->offenders[at - 1];
+	}
+	if (at < OFFENDERS_MAX)
+		judgement->offenders[at] = offender;
+	judgement->offender_count = MIN(judgement->offender_count + 1, OFFENDERS_MAX);
+}
+
+enum placement {
+	UNCHECKED,
+	IN_PLACE,
+	MISPLACED,
+};
+
+static inline enum placement place(struct hearing *hearing, int64_t guest_raw, int64_t host_raw)
+{
+	const struct host_timeline *host = &hearing->trial->recording->host;
+	int64_t since_exit, to_entry;
+
+	if (!hearing->thread || !span_holds(hearing->thread->covered_host_raw, host_raw))
+		return UNCHECKED;
+	hearing->rank = edge_rank(&hearing->edges, host_raw, hearing->rank);
+	if (hearing->rank % 2 == 0)
+		return host->blind_host_raw.count && host_is_blind(host, span_of(host_raw))
+			       ? UNCHECKED
+			       : IN_PLACE;
+	since_exit = host_raw - view_at(&hearing->edges, hearing->rank - 1);
+	to_entry = view_at(&hearing->edges, hearing->rank) - host_raw;
+	note_offender(hearing->judgement,
+		      (struct offender){ guest_raw, host_raw,
+					 since_exit < to_entry ? since_exit : -to_entry });
+	return MISPLACED;
+}
+
+static bool is_unexplained(const struct vcpu *vcpu, int64_t guest_raw)
+{
+	vec_for_each(span, &vcpu->alignment.unexplained_guest_raw) {
+		if (span_holds(*span, guest_raw))
+			return true;
+	}
+	return false;
+}
+
+/* Where the believed sources put an event, noting each source's own error on the way. */
+static inline struct span locate(struct hearing *hearing, const struct order_event *event,
+				 bool aligned, int64_t shown_host_raw, bool *uncertain)
+{
+	const struct solution *solution = &hearing->vcpu->solution;
+	struct span *errors = hearing->judgement->source_error_host_raw, host_raw = event->host_raw;
+
+	if (!aligned) {
+		enum source judge = solution->used & 1U << SOURCE_ORDER
+					    ? SOURCE_ORDER
+					    : strongest_source(solution->used);
+		bool unexplained = is_unexplained(hearing->vcpu, event->guest_raw);
+
+		if (!unexplained)
+			host_raw =
+				corridor_at(&solution->corridors[SOURCE_ORDER], event->guest_raw);
+		*uncertain = unexplained ||
+			     (solution->used &&
+			      corridor_in_doubt(&solution->corridors[judge], event->guest_raw));
+	}
+	if (solution->used & 1U << SOURCE_ORDER)
+		widen_error(&errors[SOURCE_ORDER], shown_host_raw, host_raw);
+	for (unsigned int left = hearing->live_sources; left; left &= left - 1) {
+		enum source source = strongest_source(left);
+		struct span own = corridor_at(&solution->corridors[source], event->guest_raw);
+
+		widen_error(&errors[source], shown_host_raw, own);
+		if (solution->used & 1U << source)
+			host_raw = span_meet(host_raw, own);
+	}
+	return host_raw;
+}
+
+static int hear_block(void *context, const struct stretch *stretch,
+		      const struct order_event *events, size_t count)
+{
+	struct hearing *hearing = context;
+	struct judgement *judgement = hearing->judgement;
+	const struct judge *judge = hearing->trial->judge;
+
+	for (const struct order_event *event = events; event < events + count; event++) {
+		int64_t shown = shown_at(hearing, event->guest_raw);
+		bool uncertain = false;
+		struct span host_raw = locate(hearing, event, stretch, shown, &uncertain);
+		enum placement placement =
+			uncertain ? UNCHECKED : place(hearing, event->guest_raw, shown);
+
+		widen_error(&judgement->error_host_raw, shown, host_raw);
+		judgement->uncertain += uncertain;
+		/* The stock reader's interpolation may be a tick or two off. */
+		judgement->outside += !uncertain && !span_holds(span_widen(host_raw, 2), shown);
+		judgement->checked += placement != UNCHECKED;
+		judgement->misplaced += placement == MISPLACED;
+		judgement->impossible += placement == MISPLACED && event->impossible;
+		if (placement != UNCHECKED)
+			widen_error(&judgement->checked_error_host_raw, shown, host_raw);
+		if (judge->observer)
+			judge->observer(judge->context, hearing->cpu, event->guest_raw, shown,
+					host_raw, placement == MISPLACED);
+	}
+	return 0;
+}
+
+/* All that is known of stalled events is that they came between their good neighbours. */
+static void hear_stall(struct hearing *hearing, const struct stall *stall)
+{
+	const struct solution *solution = &hearing->vcpu->solution;
+	struct judgement *judgement = hearing->judgement;
+	struct span host_raw = SPAN_ALL;
+
+	if (stall->after_guest_raw >= 0)
+		host_raw = span_join(solution_at(solution, stall->before_guest_raw),
+				     solution_at(solution, stall->after_guest_raw));
+	if (!stall->count)
+		return;
+	judgement->uncertain += stall->count;
+	widen_error(&judgement->error_host_raw, shown_at(hearing, stall->guest_raw.min), host_raw);
+	widen_error(&judgement->error_host_raw, shown_at(hearing, stall->guest_raw.max), host_raw);
+}
+
+static struct judgement no_judgement(void)
+{
+	struct judgement judgement = { .error_host_raw = SPAN_EMPTY,
+				       .checked_error_host_raw = SPAN_EMPTY };
+
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		judgement.source_error_host_raw[source] = SPAN_EMPTY;
+	return judgement;
+}
+
+static int judge_cpu(void *context, size_t cpu)
+{
+	const struct trial *trial = context;
+	struct vcpu *vcpu = &trial->guest->cpus.at[cpu];
+	struct judgement judgement = no_judgement();
+	struct hearing hearing = { .trial = trial,
+				   .cpu = cpu,
+				   .vcpu = vcpu,
+				   .judgement = &judgement,
+				   .thread = vcpu_thread(trial->recording, vcpu) };
+	int ret;
+
+	for (int source = 0; source < LIVE_SOURCES; source++)
+		hearing.live_sources |=
+			vcpu->solution.corridors[source].pieces.count ? 1U << source : 0;
+	if (hearing.thread)
+		hearing.edges = view_open(&hearing.thread->edges, &trial->recording->spill, 0,
+					  hearing.thread->edges.count);
+	ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill, hear_block,
+			 &hearing);
+	vec_for_each(stall, &vcpu->timeline->stalls)
+		hear_stall(&hearing, stall);
+	judgement.unchecked = vcpu->timeline->event_count - judgement.checked;
+	vcpu->judgement = judgement;
+	return view_close(&hearing.edges) | ret;
+}
+
+int judge_times(const struct recording *recording, struct guest *guest, const struct judge *judge,
+		bool raw, struct judgement *total)
+{
+	struct trial trial = { recording, guest, judge, raw };
+
+	if (parallel_for(guest->cpus.count, judge_cpu, &trial))
+		return -1;
+	*total = no_judgement();
+	vec_for_each(vcpu, &guest->cpus) {
+		const struct judgement *one = &vcpu->judgement;
+
+		total->checked += one->checked;
+		total->misplaced += one->misplaced;
+		total->unchecked += one->unchecked;
+		total->impossible += one->impossible;
+		total->uncertain += one->uncertain;
+		total->outside += one->outside;
+		total->error_host_raw = span_join(total->error_host_raw, one->error_host_raw);
+		total->checked_error_host_raw =
+			span_join(total->checked_error_host_raw, one->checked_error_host_raw);
+		for (int source = 0; source < SOURCE_COUNT; source++)
+			total->source_error_host_raw[source] =
+				span_join(total->source_error_host_raw[source],
+					  one->source_error_host_raw[source]);
+	}
+	return 0;
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/parallel.h"
+#include "pass/gather.h"
+
+void recording_init(struct recording *recording)
+{
+	*recording = (struct recording){ .sources = SOURCES_ALL };
+	spill_open(&recording->spill);
+}
+
+void recording_free(struct recording *recording)
+{
+	vec_for_each(guest, &recording->guests) {
+		vec_for_each(vcpu, &guest->cpus) {
+			cpu_evidence_free(&vcpu->evidence);
+			alignment_free(&vcpu->alignment);
+			solution_free(&vcpu->solution);
+		}
+		vec_free(&guest->cpus);
+		vec_free(&guest->rates);
+		guest_timeline_free(&guest->timeline);
+		notes_free(&guest->notes);
+	}
+	vec_free(&recording->guests);
+	host_timeline_free(&recording->host);
+	spill_close(&recording->spill);
+	sessions_free(&recording->sessions);
+	fileset_close(&recording->files);
+}
+
+static int scan_file(void *context, size_t index)
+{
+	struct recording *recording = context;
+	const struct dat_file *file = recording->files.traces.at[index].file;
+
+	if (!index)
+		return host_scan(&recording->host, file, &recording->spill);
+	return guest_scan(&recording->guests.at[index - 1].timeline, file, &recording->spill);
+}
+
+static int add_cpus(struct guest *guest)
+{
+	vec_for_each(timeline, &guest->timeline.cpus) {
+		if (vec_push(&guest->cpus, (struct vcpu){ .timeline = timeline, .tid = -1 }))
+			return -1;
+	}
+	return 0;
+}
+
+int recording_solve(struct recording *recording)
+{
+	for (size_t i = 1; i < recording->files.traces.count; i++) {
+		if (vec_push(&recording->guests,
+			     (struct guest){ .trace = &recording->files.traces.at[i] }))
+			return -1;
+	}
+	if (parallel_for(recording->files.traces.count, scan_file, recording))
+		return -1;
+	vec_for_each(guest, &recording->guests) {
+		if (add_cpus(guest))
+			return -1;
+	}
+	if (gather_evidence(recording))
+		return -1;
+	vec_for_each(guest, &recording->guests) {
+		if (solve_guest(recording, guest))
+			return -1;
+		infer_host_tick(recording, guest);
+	}
+	return 0;
+}
+
+bool journals_are_spent(const struct recording *recording)
+{
+	vec_for_each(session, &recording->sessions) {
+		bool spent = !session->facts.table_digest;
+
+		vec_for_each(guest, &recording->guests)
+			spent |= guest->solved &&
+				 (guest->session == session || guest->trace->stored.present);
+		if (!spent)
+			return false;
+	}
+	return recording->sessions.count;
+}
+
+struct span host_span_ns(const struct recording *recording, struct span host_raw)
+{
+	int64_t rate = recording->ns_per_host_tick;
+
+	if (!rate || !span_is_bounded(host_raw))
+		return host_raw;
+	return (struct span){ scale_down(host_raw.min, rate), scale_up(host_raw.max, rate) };
+}
+
+struct short_text host_duration_text(const struct recording *recording, int64_t host_raw)
+{
+	struct span ns = host_span_ns(recording, span_of(host_raw));
+	struct short_text out;
+
+	if (recording->ns_per_host_tick)
+		return duration_text(host_raw < 0 ? ns.min : ns.max, true);
+	snprintf(out.text, sizeof(out.text), "%" PRId64 " cycles", host_raw);
+	return out;
+}

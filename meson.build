@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+project('tracesync', 'c',
+  version: '0.1.0',
+  license: 'LGPL-2.1-or-later',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wvla',
+  '-fvisibility=hidden', '-ffunction-sections', language: 'c')
+add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+
+# Their headers do not compile cleanly with our warnings.
+traceevent = dependency('libtraceevent', version: '>= 1.7', include_type: 'system')
+tracefs = dependency('libtracefs', version: '>= 1.6', include_type: 'system')
+tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system')
+zlib = dependency('zlib')
+zstd = dependency('libzstd')
+jansson = dependency('jansson', version: '>= 2.13')
+threads = dependency('threads')
+math = cc.find_library('m')
+
+plugin_folder = get_option('libdir') / 'tracesync'
+config = configuration_data()
+config.set_quoted('TRACESYNC_VERSION', meson.project_version())
+config.set_quoted('PLUGIN_FOLDER_FROM_BINDIR', run_command('realpath', '-ms', '--relative-to',
+  get_option('prefix') / get_option('bindir'), get_option('prefix') / plugin_folder,
+  check: true).stdout().strip())
+configure_file(output: 'config.h', configuration: config)
+
+subdir('lib')
+
+plugin = shared_module('tracesync-plugin', 'plugin/abi.c', 'plugin/plugin.c',
+  name_prefix: '',
+  dependencies: live,
+  link_args: '-Wl,--no-undefined',
+  install: true,
+  install_dir: plugin_folder,
+)
+
+subdir('cli')
+tracesync = executable('tracesync', cli_sources,
+  include_directories: 'cli',
+  dependencies: [offline, jansson],
+  install: true,
+)
+
+if get_option('tests')
+  subdir('utest')
+endif

@@ -1,0 +1,96 @@
+# shellcheck shell=dash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+#
+# Functions for scripts that run in the lab's host. A guest is known by its CID.
+
+# guest_reply CID: print the guest's answer and return its status.
+guest_reply() {
+	local line
+	while read -r -t 120 line; do
+		case $line in
+		*"@status "*) return "${line##*@status }" ;;
+		*) echo "$line" ;;
+		esac
+	done <"/tmp/guest$1.out"
+	echo "guest $1 does not answer" >&2
+	return 1
+}
+
+# in_guest CID COMMAND
+in_guest() {
+	echo "$2" >"/tmp/guest$1.in"
+	guest_reply "$1"
+}
+
+# guest_boot CID [SMP [KERNEL_ARGUMENTS]]; $vmm_wrapper, if set, runs the VMM.
+guest_boot() {
+	rm -f "/tmp/guest$1".*
+	mkfifo "/tmp/guest$1.in" "/tmp/guest$1.out" "/tmp/guest$1.monitor.in" "/tmp/guest$1.monitor.out"
+	# shellcheck disable=SC2086
+	${vmm_wrapper:-} qemu-system-x86_64 -enable-kvm -cpu host -smp "${2:-2}" -m 512 -L /firmware \
+		-nodefaults -display none -no-reboot -name "guest$1,debug-threads=on" \
+		-device "vhost-vsock-pci,guest-cid=$1" \
+		-serial "file:/lab/guest$1.console" -serial "pipe:/tmp/guest$1" \
+		-monitor "pipe:/tmp/guest$1.monitor" \
+		-kernel /vmlinuz -initrd /guest.cpio \
+		-append "console=ttyS0 quiet mitigations=off panic=-1 ${3:-}" 2>"/lab/guest$1.vmm" &
+	echo $! >"/tmp/guest$1.pid"
+	guest_reply "$1"
+}
+
+guest_pid() {
+	cat "/tmp/guest$1.pid"
+}
+
+guest_kill() {
+	kill -KILL "$(guest_pid "$1")"
+	wait "$(guest_pid "$1")" 2>/dev/null || true
+}
+
+# Kernel arguments that give a guest a filled perf page.
+without_kvmclock() {
+	echo "no-kvmclock tsc=reliable tsc_early_khz=$(awk '/MHz/ { printf "%d", $4 * 1000; exit }' \
+		/proc/cpuinfo)"
+}
+
+# agent_start CID [COMMAND]: replace the guest's agent.
+agent_start() {
+	in_guest "$1" "[ ! -f /tmp/agent.pid ] || kill \$(cat /tmp/agent.pid) 2>/dev/null; \
+		rm -f /tmp/agent.log; sleep 0.2; \
+		${2:-tracesync agent} --notimeout >/tmp/agent.log 2>&1 & echo \$! >/tmp/agent.pid; sleep 2"
+}
+
+# workload_start CID: short-lived tasks on every CPU, at no fixed period.
+workload_start() {
+	in_guest "$1" "lab-work wake >/dev/null 2>&1 &"
+}
+
+# truth CID: for each vCPU in order, its thread and KVM's TSC offset.
+truth() {
+	local vcpu
+	for vcpu in /sys/kernel/debug/kvm/"$(guest_pid "$1")"-*/vcpu*; do
+		echo "$(cat "$vcpu/pid") $(cat "$vcpu/tsc-offset")"
+	done
+}
+
+without_debugfs() {
+	unshare -m sh -c 'mount -t tmpfs none /sys/kernel/debug/kvm && exec "$@"' - "$@"
+}
+
+# recording NAME COMMAND...: run a recorder in /lab/NAME and keep its output, status and truth.
+# It writes to memory first, since 9p is slow enough to lose events.
+recording() {
+	local name=$1 pid_file cid status=0
+	shift
+	echo "lab: $name"
+	mkdir -p "/tmp/$name" "/lab/$name"
+	(cd "/tmp/$name" && "$@") >"/lab/$name/output" 2>&1 || status=$?
+	echo "$status" >"/lab/$name/status"
+	for pid_file in /tmp/guest*.pid; do
+		cid=${pid_file#/tmp/guest}
+		truth "${cid%.pid}" >"/lab/$name/truth-${cid%.pid}" 2>/dev/null || true
+	done
+	ls /sys/kernel/tracing/instances >"/lab/$name/instances"
+	cp -r "/tmp/$name/." "/lab/$name/"
+	rm -rf "/tmp/${name:?}"
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Workloads and clock abuse for the lab's machines. */
+#include <cpuid.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/timex.h>
+#include <unistd.h>
+
+#define MSR_TSC 0x10
+
+static int pin(long cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	return sched_setaffinity(0, sizeof(set), &set);
+}
+
+/* One task a CPU that sleeps for random times, so that no stretch looks like another. */
+static int wake(void)
+{
+	long cpus = sysconf(_SC_NPROCESSORS_CONF), cpu = 0;
+
+	while (cpu + 1 < cpus && fork() == 0)
+		cpu++;
+	if (pin(cpu))
+		return 1;
+	prctl(PR_SET_NAME, "worker");
+	srandom(cpu + 1);
+	for (;;)
+		usleep(500 + random() % (4000 * cpus));
+}
+
+static _Noreturn void spin(const char *name, int with_exits)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	prctl(PR_SET_NAME, name);
+	for (;;) {
+		for (volatile int i = 0; i < 100000; i++)
+			;
+		if (with_exits)
+			__cpuid(0, eax, ebx, ecx, edx);
+	}
+}
+
+static int step_tsc(long cpu, long long cycles)
+{
+	char path[64];
+	uint64_t tsc;
+	int fd;
+
+	snprintf(path, sizeof(path), "/dev/cpu/%ld/msr", cpu);
+	fd = open(path, O_RDWR);
+	if (fd < 0 || pin(cpu) || pread(fd, &tsc, sizeof(tsc), MSR_TSC) < 0)
+		return 1;
+	tsc += cycles;
+	return pwrite(fd, &tsc, sizeof(tsc), MSR_TSC) < 0;
+}
+
+static int slew(long ppm)
+{
+	struct timex timex = { .modes = ADJ_FREQUENCY, .freq = ppm * 65536 };
+
+	return adjtimex(&timex) < 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && !strcmp(argv[1], "wake"))
+		return wake();
+	if (argc == 3 && !strcmp(argv[1], "spin"))
+		spin(argv[2], 0);
+	if (argc == 3 && !strcmp(argv[1], "exits"))
+		spin(argv[2], 1);
+	if (argc == 4 && !strcmp(argv[1], "step-tsc"))
+		return step_tsc(strtol(argv[2], NULL, 0), strtoll(argv[3], NULL, 0));
+	if (argc == 3 && !strcmp(argv[1], "slew"))
+		return slew(strtol(argv[2], NULL, 0));
+	fprintf(stderr, "usage: lab-work wake|spin NAME|exits NAME|step-tsc CPU CYCLES|slew PPM\n");
+	return 2;
+}
