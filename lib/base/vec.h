@@ -9,11 +9,11 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
-#define VEC(type)             \
-	struct {              \
-		type *at;     \
-		size_t count; \
-		size_t room;  \
+#define VEC(...)                 \
+	struct {                 \
+		__VA_ARGS__ *at; \
+		size_t count;    \
+		size_t room;     \
 	}
 
 int vec_grow(void *at, size_t *room, size_t wanted, size_t item_size);

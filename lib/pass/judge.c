@@ -102,13 +102,13 @@ static inline enum placement place(struct hearing *hearing, int64_t guest_raw, i
 	return MISPLACED;
 }
 
-static bool is_unexplained(const struct vcpu *vcpu, int64_t guest_raw)
+static const struct doubt *doubt_at(const struct vcpu *vcpu, int64_t guest_raw)
 {
-	vec_for_each(span, &vcpu->alignment.unexplained_guest_raw) {
-		if (span_holds(*span, guest_raw))
-			return true;
+	vec_for_each(doubt, &vcpu->alignment.doubts) {
+		if (span_holds(doubt->guest_raw, guest_raw))
+			return doubt;
 	}
-	return false;
+	return NULL;
 }
 
 /* Where the believed sources put an event, noting each source's own error on the way. */
@@ -122,14 +122,14 @@ static inline struct span locate(struct hearing *hearing, const struct order_eve
 		enum source judge = solution->used & 1U << SOURCE_ORDER
 					    ? SOURCE_ORDER
 					    : strongest_source(solution->used);
-		bool unexplained = is_unexplained(hearing->vcpu, event->guest_raw);
+		const struct doubt *doubt = doubt_at(hearing->vcpu, event->guest_raw);
 
-		if (!unexplained)
+		if (!doubt || doubt->at_step)
 			host_raw =
 				corridor_at(&solution->corridors[SOURCE_ORDER], event->guest_raw);
-		*uncertain = unexplained ||
-			     (solution->used &&
-			      corridor_in_doubt(&solution->corridors[judge], event->guest_raw));
+		*uncertain =
+			doubt || (solution->used &&
+				  corridor_in_doubt(&solution->corridors[judge], event->guest_raw));
 	}
 	if (solution->used & 1U << SOURCE_ORDER)
 		widen_error(&errors[SOURCE_ORDER], shown_host_raw, host_raw);

@@ -240,12 +240,12 @@ static int explain_cpu(struct recording *recording, struct guest *guest, const s
 			    "step, from raw time %" PRId64
 			    "; no table can place them, so they are uncertain",
 			    cpu, stalled, vcpu->timeline->stalls.at[0].before_guest_raw);
-	if (vcpu->alignment.unexplained_guest_raw.count)
+	vec_for_each(doubt, &vcpu->alignment.doubts)
 		ret |= note(&guest->notes,
-			    "CPU %td: the events from raw time %" PRId64 " to %" PRId64
-			    " fit no alignment, so their error is unknown",
-			    cpu, vcpu->alignment.unexplained_guest_raw.at[0].min,
-			    vcpu->alignment.unexplained_guest_raw.at[0].max);
+			    "CPU %td: the events from raw time %" PRId64 " to %" PRId64 " %s", cpu,
+			    doubt->guest_raw.min, doubt->guest_raw.max,
+			    doubt->at_step ? "may be on either side of a step"
+					   : "are tied to nothing in the host's trace");
 	if (vcpu->contradicts)
 		ret |= note(
 			&guest->notes,

@@ -127,6 +127,9 @@ int solution_borrow(struct solution *solution, const struct solution *sibling, b
 	if (solution->map.count) {
 		if (solution->merged.pieces.count != sibling->merged.pieces.count && !weak)
 			return 0;
+		/* Event order keeps only the bounds that a straight line could touch. */
+		if (is_used(solution, SOURCE_ORDER) && sibling->map.count > 2 && !weak)
+			return 0;
 		if (!weak)
 			wanted = MIN(map_margin(&solution->map, &solution->merged),
 				     map_margin(&sibling->map, &sibling->merged));

@@ -118,6 +118,24 @@ static int add_fit(clock_map_t *map, const segments_t *fit, struct span turn, bo
 	return 0;
 }
 
+/*
+ * Between a piece and a later one that starts further on, both lines are carried to the middle.
+ * After a forward step that would overtake the later piece, so the middle is taken in host time.
+ */
+static void end_before_later(struct turn *turn, const struct evidence *evidence,
+			     const segments_t *fits)
+{
+	int64_t last = evidence->pieces.at[turn->piece].guest_raw.max;
+	int64_t next = evidence->pieces.at[turn[1].piece].guest_raw.min;
+	const struct line *line = &vec_last(&fits[turn->piece])->line;
+	struct span host_raw = { line_at(line, last),
+				 line_at(&fits[turn[1].piece].at[0].line, next) };
+
+	if (turn[1].piece > turn->piece && last < next && last >= turn->guest_raw.min)
+		turn->guest_raw.max = MIN(turn->guest_raw.max,
+					  MAX(last, line_inverse(line, span_middle(host_raw))));
+}
+
 static struct span with_min_run(struct span span)
 {
 	if (span_width(span) < MIN_RUN)
@@ -142,7 +160,10 @@ int map_fit(clock_map_t *map, const struct evidence *evidence, struct span guest
 	if (!ret && any)
 		ret = plan_turns(&turns, evidence, fits, with_min_run(guest_raw));
 	for (size_t i = 0; !ret && i < turns.count; i++) {
-		const struct turn *turn = &turns.at[i];
+		struct turn *turn = &turns.at[i];
+
+		if (i + 1 < turns.count)
+			end_before_later(turn, evidence, fits);
 
 		ret = add_fit(map, &fits[turn->piece], turn->guest_raw,
 			      i && turn->piece > turn[-1].piece);

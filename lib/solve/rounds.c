@@ -149,12 +149,9 @@ static int apply_steps(struct evidence *evidence, const struct evidence *base,
 
 	for (size_t i = 0; !ret && map.count && i < model->step_count; i++) {
 		int64_t at = guest_time_of(&map, model->steps[i].host_raw);
-		/* No event has the times that a forward step skips, so the sides meet halfway. */
-		int64_t half = MAX(model->steps[i].guest_raw, 0) / 2;
-
-		unstepped.max = time_clamp((wide_t)at + half - 1);
+		unstepped.max = at;
 		ret = add_stretch(evidence, base, unstepped, stepped);
-		unstepped = (struct span){ time_clamp((wide_t)at - half), TIME_LIMIT };
+		unstepped = (struct span){ at, TIME_LIMIT };
 		stepped = time_clamp((wide_t)stepped + model->steps[i].guest_raw);
 	}
 	vec_free(&map);

@@ -12,6 +12,7 @@
 struct aligner {
 	struct alignment *alignment;
 	const struct solution *prior;
+	bool prior_is_live; /* probes have bounded the times beyond the host's trace */
 	bool search;
 	struct track track;
 	size_t unexplained_events;
@@ -152,21 +153,59 @@ static int try_prior(struct aligner *aligner, const struct hole *hole, struct st
 	return 1;
 }
 
+/*
+ * A start that is a gap or two off can bend its way onto the truth, and then leaves false legs
+ * behind. Starting again from the longest leg shows which bends are real.
+ */
+static int straighten(struct aligner *aligner, const struct hole *hole, struct stretch *found)
+{
+	const struct leg *longest = found->legs.at;
+	struct stretch again = { 0 }, swapped;
+	struct bundle bundle;
+	size_t middle;
+	int ret;
+
+	vec_for_each(leg, &found->legs)
+		longest = leg->end - leg->first > longest->end - longest->first ? leg : longest;
+	middle = (longest->first + longest->end) / 2;
+	bundle.guest_raw = view_at(&aligner->track.events, middle);
+	bundle.rates = span_widen(span_of(longest->line.rate),
+				  rate_drift(longest->line.rate) / PRIOR_RATE_SHARE);
+	bundle.host_raw = span_widen(span_of(line_at(&longest->line, bundle.guest_raw)),
+				     span_width(found->edges[AFTER].host_raw));
+	ret = stretch_follow(&aligner->track, &bundle, middle, hole, false, &again);
+	if (!ret && again.first <= found->first && again.end >= found->end &&
+	    stretch_flaws(&again) <= stretch_flaws(found) &&
+	    again.legs.count <= found->legs.count) {
+		swapped = *found;
+		*found = again;
+		again = swapped;
+	}
+	vec_free(&again.legs);
+	return ret;
+}
+
 /* Returns 1 with a stretch in @found, 0, or -1. */
 static int find_stretch(struct aligner *aligner, const struct hole *hole, size_t position,
 			struct stretch *found)
 {
 	struct alignment *alignment = aligner->alignment;
 	enum finding finding = FOUND_TOO_LITTLE;
-	int ret = try_write(aligner, hole, stretch_at(aligner, position - 1), AFTER, found);
+	const struct stretch *before = stretch_at(aligner, position - 1),
+			     *after = stretch_at(aligner, position);
+
+	int ret = try_write(aligner, hole, before, AFTER, found);
 
 	if (!ret)
-		ret = try_write(aligner, hole, stretch_at(aligner, position), BEFORE, found);
+		ret = try_write(aligner, hole, after, BEFORE, found);
 	if (!ret)
 		ret = try_prior(aligner, hole, found);
 	if (!ret && aligner->search)
 		ret = seed_search(&aligner->track, hole, found, &finding) ? -1
 									  : finding == FOUND_ONE;
+
+	if (finding == FOUND_ONE && found->legs.count > 2 && straighten(aligner, hole, found))
+		return -1;
 	if (!alignment->stretches.count && finding != FOUND_ONE)
 		alignment->finding = MAX(alignment->finding, finding);
 	return ret > 0 ? fills_some(found, hole) : ret;
@@ -177,7 +216,12 @@ static struct hole hole_at(struct aligner *aligner, size_t position)
 {
 	const struct stretch *before = stretch_at(aligner, position - 1);
 	const struct stretch *after = stretch_at(aligner, position);
-	struct hole hole = { 0, aligner->track.events.count, SPAN_ALL };
+	struct hole hole = { 0, aligner->track.events.count, SPAN_ALL, SIGNIFICANT_NATS };
+
+	vec_for_each(stretch, &aligner->alignment->stretches) {
+		if (stretch->nats >= SIGNIFICANT_NATS)
+			hole.needed_nats = FURTHER_NATS;
+	}
 
 	if (before)
 		hole.host_raw.min = before->edges[AFTER].host_raw.min;
@@ -227,8 +271,13 @@ static bool continues(struct track *track, const struct stretch *a, const struct
 {
 	size_t rank = 0, same = 0, end = MIN(a->end, b->end);
 
-	if (b->first >= end || a->endings[AFTER] == ENDS_AT_WRITE ||
-	    (a->endings[AFTER] == ENDS_BROKEN && b->endings[BEFORE] == ENDS_BROKEN))
+	if (b->first >= end || a->endings[AFTER] == ENDS_AT_WRITE)
+		return false;
+	/* Two that broke on each other have a step between them, however small. */
+	if (a->endings[AFTER] == ENDS_BROKEN && b->endings[BEFORE] == ENDS_BROKEN &&
+	    b->first > a->first && b->end > a->end &&
+	    track_surprise(track, stretch_line(a, b->first), b->first, end, FURTHER_NATS) <
+		    FURTHER_NATS)
 		return false;
 	for (size_t i = MAX(a->first, b->first); i < end; i++) {
 		rank = edge_rank(&track->edges, host_time(track, a, i), rank);
@@ -258,42 +307,118 @@ static int join(struct stretch *a, struct stretch *b)
 	return 0;
 }
 
-/*
- * The step between two stretches comes before one of the events that both or neither place.
- * Host time cannot go back there, which for a forward step usually leaves one choice.
- */
-static void settle_step(struct track *track, struct stretch *a, struct stretch *b)
-{
-	size_t from = MAX(MIN(a->end, b->first), a->first + 1);
-	size_t to = MIN(MAX(a->end, b->first), b->end - 1);
-	int64_t play = span_width(a->edges[AFTER].host_raw) + span_width(b->edges[BEFORE].host_raw);
-	size_t earliest = SIZE_MAX, latest = 0;
-
-	for (size_t split = from; split <= to; split++) {
-		if (host_time(track, a, split - 1) - host_time(track, b, split) <= play) {
-			earliest = MIN(earliest, split);
-			latest = split;
-		}
-	}
-	if (earliest == SIZE_MAX) {
-		earliest = MIN(from, to);
-		latest = MAX(from, to);
-	}
-	a->guest_raw.max = view_at(&track->events, latest - 1);
-	b->guest_raw.min = view_at(&track->events, MIN(earliest, track->events.count - 1));
-	stretch_trim(a, 0, MAX(earliest, a->first + 1));
-	stretch_trim(b, MIN(latest, b->end - 1), SIZE_MAX);
-}
-
-static int note_unexplained(struct aligner *aligner, size_t first, size_t end)
+static int note_doubt(struct aligner *aligner, size_t first, size_t end, bool at_step)
 {
 	struct view *events = &aligner->track.events;
 
 	if (first >= end)
 		return 0;
-	aligner->unexplained_events += end - first;
-	return vec_push(&aligner->alignment->unexplained_guest_raw,
-			(struct span){ view_at(events, first), view_at(events, end - 1) });
+	return vec_push(
+		&aligner->alignment->doubts,
+		(struct doubt){ { view_at(events, first), view_at(events, end - 1) }, at_step });
+}
+
+static int note_unexplained(struct aligner *aligner, size_t first, size_t end)
+{
+	aligner->unexplained_events += first < end ? end - first : 0;
+	return note_doubt(aligner, first, end, false);
+}
+
+static int64_t misses(struct track *track, const struct stretch *stretch, size_t index)
+{
+	return (int64_t)(edge_rank(&track->edges, host_time(track, stretch, index), 0) % 2);
+}
+
+/*
+ * The step between two stretches comes before one of the events that both or neither place: one
+ * that leaves the fewest in gaps, and at which host time does not go back. Returns their range.
+ */
+static struct span find_step(struct track *track, const struct stretch *a, const struct stretch *b,
+			     int64_t *missed)
+{
+	size_t from = MAX(MIN(a->end, b->first), a->first + 1),
+	       to = MIN(MAX(a->end, b->first), b->end - 1);
+	int64_t play = span_width(a->edges[AFTER].host_raw) + span_width(b->edges[BEFORE].host_raw),
+		cost = 0;
+	struct span splits = { (int64_t)MIN(from, to), (int64_t)MAX(from, to) };
+
+	*missed = INT64_MAX;
+	for (size_t i = from; i < to; i++)
+		cost += misses(track, b, i);
+	for (size_t split = from; split <= to; split++) {
+		if (cost <= *missed &&
+		    host_time(track, a, split - 1) - host_time(track, b, split) <= play) {
+			splits = (struct span){ cost < *missed ? (int64_t)split : splits.min,
+						(int64_t)split };
+			*missed = cost;
+		}
+		cost += misses(track, a, split) - misses(track, b, split);
+	}
+	return splits;
+}
+
+/* Whether an event shares its time with the last one before @end, and that with another. */
+static bool is_tied(struct track *track, size_t index, size_t end)
+{
+	int64_t last = view_at(&track->events, end - 1);
+
+	return view_at(&track->events, index) == last && view_at(&track->events, end - 2) == last;
+}
+
+static int settle_step(struct aligner *aligner, struct stretch *a, struct stretch *b)
+{
+	struct track *track = &aligner->track;
+	int64_t missed;
+	struct span splits = find_step(track, a, b, &missed);
+	size_t first = MAX(MIN(a->end, (size_t)splits.min), a->first + 1);
+	size_t end = MIN(MAX(b->first, (size_t)splits.max), b->end - 1);
+
+	if (a->endings[AFTER] != ENDS_AT_WRITE && a->end < b->first &&
+	    missed > UNEXPLAINED_EVENTS_MIN)
+		return note_unexplained(aligner, a->end, b->first);
+	/* A stall too short to be noticed shows as equal times before the step. */
+	for (size_t settled = first; first > a->first + 1 && is_tied(track, first - 1, settled);)
+		first--;
+	/* Where the two overlap, the table follows the earlier. */
+	a->guest_raw.max = view_at(&track->events, MAX(splits.max, 1) - 1);
+	b->guest_raw.min = view_at(&track->events, MIN(first, end));
+	stretch_trim(a, 0, first);
+	stretch_trim(b, end, SIZE_MAX);
+	return note_doubt(aligner, first, end, true);
+}
+
+/*
+ * Events beyond the host's trace follow the nearest stretch. But if the guest is silent for much
+ * of that trace first, the silence may as well be a step.
+ */
+static int settle_outside(struct aligner *aligner, struct stretch *stretch, enum side side)
+{
+	struct span covered = track_covered(&aligner->track), run = aligner->track.run->guest_raw;
+	size_t first = side == BEFORE ? 0 : stretch->end,
+	       end = side == BEFORE ? stretch->first : aligner->track.events.count;
+	int64_t silent_host_raw = side == BEFORE ? stretch->edges[side].host_raw.min - covered.min
+						 : covered.max - stretch->edges[side].host_raw.max;
+
+	if (stretch->endings[side] != ENDS_WITH_TRACE)
+		return note_unexplained(aligner, first, end);
+	stretch->guest_raw =
+		span_join(stretch->guest_raw, span_of(side == BEFORE ? run.min : run.max));
+	return silent_host_raw > span_width(covered) / 100 * OVERLAP_PERCENT &&
+			       !aligner->prior_is_live
+		       ? note_doubt(aligner, first, end, false)
+		       : 0;
+}
+
+/* A change of rate shortly before a step breaks a stretch early, and leaves a hole. */
+static int close_in(struct track *track, struct stretch *a, struct stretch *b)
+{
+	for (size_t left = SIZE_MAX; a->end < b->first && b->first - a->end < left;) {
+		left = b->first - a->end;
+		if (stretch_resume(track, a, AFTER, b->first + left) ||
+		    stretch_resume(track, b, BEFORE, a->end - MIN(left, a->end)))
+			return -1;
+	}
+	return 0;
 }
 
 static int settle_run(struct aligner *aligner, size_t first)
@@ -307,9 +432,7 @@ static int settle_run(struct aligner *aligner, size_t first)
 	for (b = a; b <= vec_last(&alignment->stretches); b++)
 		b->guest_raw = (struct span){ view_at(&track->events, b->first),
 					      view_at(&track->events, b->end - 1) };
-	if (a->endings[BEFORE] == ENDS_WITH_TRACE)
-		a->guest_raw.min = track->run->guest_raw.min;
-	else if (note_unexplained(aligner, 0, a->first))
+	if (settle_outside(aligner, a, BEFORE))
 		return -1;
 	while (a < vec_last(&alignment->stretches)) {
 		b = a + 1;
@@ -320,17 +443,11 @@ static int settle_run(struct aligner *aligner, size_t first)
 			alignment->stretches.count--;
 			continue;
 		}
-		if (a->endings[AFTER] == ENDS_AT_WRITE ||
-		    b->first <= a->end + UNEXPLAINED_EVENTS_MIN)
-			settle_step(track, a, b);
-		else if (note_unexplained(aligner, a->end, b->first))
+		if (close_in(track, a, b) || settle_step(aligner, a, b))
 			return -1;
 		a = b;
 	}
-	if (a->endings[AFTER] != ENDS_WITH_TRACE)
-		return note_unexplained(aligner, a->end, track->events.count);
-	a->guest_raw.max = track->run->guest_raw.max;
-	return 0;
+	return settle_outside(aligner, a, AFTER);
 }
 
 /* A fit counts only if it explains nearly everything in a real overlap of the two traces. */
@@ -373,6 +490,7 @@ int align(struct alignment *alignment, const struct pairing *pairing, const stru
 {
 	struct aligner aligner = { .alignment = alignment, .prior = prior, .search = search };
 
+	aligner.prior_is_live = prior && strongest_source(prior->used) < SOURCE_ORDER;
 	alignment_free(alignment);
 	*alignment = (struct alignment){ .pairing = *pairing };
 	vec_for_each(run, &pairing->cpu->runs) {
@@ -395,5 +513,5 @@ void alignment_free(struct alignment *alignment)
 	vec_for_each(stretch, &alignment->stretches)
 		vec_free(&stretch->legs);
 	vec_free(&alignment->stretches);
-	vec_free(&alignment->unexplained_guest_raw);
+	vec_free(&alignment->doubts);
 }

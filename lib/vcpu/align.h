@@ -13,7 +13,11 @@ struct alignment {
 	double nats;
 	size_t misses;
 	VEC(struct stretch) stretches; /* in the order in which they happened */
-	VEC(struct span) unexplained_guest_raw; /* events that no alignment accounts for */
+	/* Events that no stretch accounts for. */
+	VEC(struct doubt {
+		struct span guest_raw;
+		bool at_step; /* so that one of two stretches applies; otherwise nothing is known */
+	}) doubts;
 };
 
 /* @prior, if not NULL, is tried first; unless @search, nothing else is. */

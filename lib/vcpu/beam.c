@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <math.h>
+
 #include "vcpu/beam.h"
 
 void beam_start(struct beam *beam, const struct bundle *bundle)
@@ -13,6 +15,27 @@ void beam_start(struct beam *beam, const struct bundle *bundle)
 		4,
 		{ { -offset, -slope }, { offset, -slope }, { offset, slope }, { -offset, slope } }
 	};
+}
+
+/* Give up the thinnest sliver of a polygon that has too many corners. */
+static void drop_flattest(struct corner *corners, int count)
+{
+	double smallest = INFINITY;
+	int flattest = 0;
+
+	for (int i = 0; i < count; i++) {
+		struct corner a = corners[(i + count - 1) % count], b = corners[i],
+			      c = corners[(i + 1) % count];
+		double area = fabs((b.offset_host_raw - a.offset_host_raw) * (c.slope - a.slope) -
+				   (c.offset_host_raw - a.offset_host_raw) * (b.slope - a.slope));
+
+		if (area < smallest) {
+			smallest = area;
+			flattest = i;
+		}
+	}
+	memmove(&corners[flattest], &corners[flattest + 1],
+		(count - flattest - 1) * sizeof(*corners));
 }
 
 /* Keep the side on which @sign * (offset + slope * run - limit) is not positive. */
@@ -43,11 +66,12 @@ static void cut(struct polygon *polygon, double run, double limit, double sign)
 			};
 		}
 	}
-	/* Leaving a cut out only keeps a few lines too many. */
-	if (any_outside && count <= POLYGON_CORNERS_MAX) {
-		polygon->count = count;
-		memcpy(polygon->at, kept, count * sizeof(*kept));
-	}
+	if (!any_outside)
+		return;
+	while (count > POLYGON_CORNERS_MAX)
+		drop_flattest(kept, count--);
+	polygon->count = count;
+	memcpy(polygon->at, kept, count * sizeof(*kept));
 }
 
 bool polygon_confine(struct polygon *polygon, struct place place, struct span host_raw)

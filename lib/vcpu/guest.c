@@ -32,7 +32,8 @@ static int end_stall(struct scan *scan, int64_t after_raw)
 	struct stall stall = scan->stall;
 
 	scan->stall = (struct stall){ .guest_raw = SPAN_EMPTY };
-	if (!scan->went_back && stall.count < STALL_MIN_EVENTS) {
+	if (!scan->went_back && stall.count < STALL_MIN_EVENTS &&
+	    stall.guest_raw.max <= scan->last_raw) {
 		while (stall.count--) {
 			if (append(scan, scan->last_raw))
 				return -1;

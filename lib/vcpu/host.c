@@ -64,12 +64,17 @@ static int add_gap(struct scan *scan, struct vcpu_thread *thread, int64_t from, 
 		       : 0;
 }
 
-static int close_gap(struct scan *scan, struct vcpu_thread *thread, int64_t entry_host_raw)
+static int close_gap(struct scan *scan, struct vcpu_thread *thread, int64_t previous_host_raw,
+		     int64_t entry_host_raw)
 {
 	const struct host_timeline *host = scan->host;
 	int64_t from = thread->exit_host_raw;
 
 	thread->exit_host_raw = NO_EXIT;
+	/* If the exit was lost, the vCPU has been out at least since the loss ended. */
+	if (from == NO_EXIT && previous_host_raw >= 0 &&
+	    host_is_blind(host, (struct span){ previous_host_raw, entry_host_raw }))
+		from = host->blind_host_raw.at[blind_from(host, previous_host_raw)].max;
 	if (from == NO_EXIT)
 		return 0;
 	for (size_t i = blind_from(host, from); i < host->blind_host_raw.count; i++) {
@@ -112,7 +117,7 @@ static int note_write(struct scan *scan, struct vcpu_thread *thread, const struc
 static inline int scan_event(struct scan *scan, const struct dat_event *event)
 {
 	struct vcpu_thread *thread;
-	int64_t host_raw;
+	int64_t host_raw, previous_host_raw;
 
 	if (event->type != scan->entry_type && event->type != scan->exit_type &&
 	    event->type != scan->write_type)
@@ -126,7 +131,8 @@ static inline int scan_event(struct scan *scan, const struct dat_event *event)
 		return note_write(scan, thread, event);
 
 	/* Edges must stay sorted even if the host's CPUs disagree about the time. */
-	host_raw = MAX(event->raw, thread->covered_host_raw.max);
+	previous_host_raw = thread->covered_host_raw.max;
+	host_raw = MAX(event->raw, previous_host_raw);
 	thread->covered_host_raw = span_join(thread->covered_host_raw, span_of(host_raw));
 	if (event->type == scan->exit_type) {
 		/* After an exit that had no entry, only the later one is sure. */
@@ -135,7 +141,7 @@ static inline int scan_event(struct scan *scan, const struct dat_event *event)
 	}
 	if (thread->vcpu_id < 0 && dat_has_field(event, scan->vcpu_id))
 		thread->vcpu_id = (int32_t)dat_field_value(event, scan->vcpu_id, scan->big_endian);
-	return close_gap(scan, thread, host_raw);
+	return close_gap(scan, thread, previous_host_raw, host_raw);
 }
 
 static int scan_buffer(struct scan *scan, const struct dat_file *file,

@@ -143,6 +143,8 @@ static void solve_block(struct block *block, size_t end, int64_t spread_host_raw
 	if (block->has_carry)
 		block->at[0].host_raw = block->carry_named;
 	sweep(block, false);
+	for (size_t i = 0; i < end; i++)
+		block->at[i].named_host_raw = block->at[i].host_raw;
 	block->carry_named = block->at[end - 1].host_raw;
 	range = capture_range(block, end, spread_host_raw);
 	open_up(block, range);
@@ -255,7 +257,7 @@ struct collector {
 	struct span tightest;
 };
 
-static int push_sure(struct piece *piece, struct bound lower, struct bound upper)
+static int push_pair(struct piece *piece, struct bound lower, struct bound upper)
 {
 	struct span cell = span_join(span_of(lower.guest_raw), span_of(upper.guest_raw));
 
@@ -283,32 +285,67 @@ static int collect_sure(struct collector *collector, struct piece *piece,
 	if (collector->gathered < collector->stride && !is_end)
 		return 0;
 	collector->gathered = 0;
-	if (push_sure(piece, collector->lower, collector->upper))
+	if (push_pair(piece, collector->lower, collector->upper))
 		return -1;
-	return is_end ? push_sure(piece, lower, upper) : 0;
+	return is_end ? push_pair(piece, lower, upper) : 0;
 }
 
-/* Only the first event of a window can touch its entry, and only the last its exit. */
-static int collect_named(struct piece *named, const struct order_event *events, size_t count)
+static int push_named(struct piece *piece, const struct order_event *event)
 {
-	named->lower.count = named->upper.count = named->cells.count = 0;
-	if (vec_reserve(&named->lower, count) || vec_reserve(&named->upper, count))
+	struct span host_raw = span_is_empty(event->named_host_raw) ? span_of(event->guide_host_raw)
+								    : event->named_host_raw;
+
+	return push_pair(piece, (struct bound){ event->guest_raw, host_raw.min },
+			 (struct bound){ event->guest_raw, host_raw.max });
+}
+
+/*
+ * A line that keeps to a block's windows, and to the corridor at its two ends, keeps to the
+ * corridor throughout. Only the first event of a window can touch its entry, and the last its exit.
+ */
+static int collect_line(struct piece *fit, struct piece *scratch, const struct order_event *events,
+			size_t count)
+{
+	bounds_t *lower = &scratch->lower, *upper = &scratch->upper;
+
+	lower->count = upper->count = scratch->cells.count = 0;
+	if (vec_reserve(lower, count + 2) || vec_reserve(upper, count + 2) ||
+	    push_named(scratch, events))
 		return -1;
 	for (size_t i = 0; i < count; i++) {
 		struct span window = events[i].window;
 
-		if (window.min > -TIME_LIMIT && (!i || events[i - 1].window.min != window.min))
-			named->lower.at[named->lower.count++] =
+		if (window.min > -TIME_LIMIT && i && events[i - 1].window.min != window.min)
+			lower->at[lower->count++] =
 				(struct bound){ events[i].guest_raw, window.min };
-		if (window.max < TIME_LIMIT &&
-		    (i + 1 == count || events[i + 1].window.max != window.max))
-			named->upper.at[named->upper.count++] =
+		if (window.max < TIME_LIMIT && i + 1 < count &&
+		    events[i + 1].window.max != window.max)
+			upper->at[upper->count++] =
 				(struct bound){ events[i].guest_raw, window.max };
 	}
-	bounds_keep_hull(&named->lower, false);
-	bounds_keep_hull(&named->upper, true);
-	return vec_push(&named->cells,
-			(struct span){ events[0].guest_raw, events[count - 1].guest_raw });
+	if (push_named(scratch, &events[count - 1]))
+		return -1;
+	bounds_keep_hull(lower, false);
+	bounds_keep_hull(upper, true);
+	scratch->cells.at[0].max = events[count - 1].guest_raw;
+	scratch->cells.count = 1;
+	return piece_add(fit, scratch, 0);
+}
+
+/* Where the guide strays from the corridor, the rate changes, and the map may bend at any event. */
+static int collect_fit(struct piece *fit, struct piece *scratch, const struct order_event *events,
+		       size_t count)
+{
+	const struct order_event *last = &events[count - 1];
+
+	if (span_holds(events->named_host_raw, events->guide_host_raw) &&
+	    span_holds(last->named_host_raw, last->guide_host_raw))
+		return collect_line(fit, scratch, events, count);
+	for (; events <= last; events++) {
+		if (push_named(fit, events))
+			return -1;
+	}
+	return 0;
 }
 
 static int collect(void *context, const struct stretch *stretch, const struct order_event *events,
@@ -330,9 +367,7 @@ static int collect(void *context, const struct stretch *stretch, const struct or
 				 done + i == 0 || (i + 1 == count && !collector->done)))
 			return -1;
 	}
-	return collect_named(&collector->named, events, count)
-		       ? -1
-		       : piece_add(fit, &collector->named, 0);
+	return collect_fit(fit, &collector->named, events, count);
 }
 
 int order_evidence(const struct alignment *alignment, struct evidence *sure, struct evidence *fit)

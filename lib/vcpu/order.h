@@ -12,6 +12,8 @@ struct order_event {
 	struct span host_raw; /* where it can be; SPAN_ALL outside the stretches */
 	int64_t guide_host_raw; /* where the alignment puts it */
 	struct span window; /* the window there; SPAN_ALL for an impossible event */
+	struct span
+		named_host_raw; /* where it can be if the alignment names every window rightly */
 	bool impossible; /* the alignment leaves it in a gap */
 };
 

@@ -9,6 +9,7 @@
 #define SIEVE_GAPS 32
 #define RIVAL_NATS 15.0
 #define RIVALS_MAX 64
+#define VAGUE_TRIALS_MAX 8
 
 /* A seed is given up as uninformative after this many visits to each event, and this many more. */
 #define EFFORT_PER_EVENT 40
@@ -27,7 +28,9 @@ struct seed {
 	struct span sieve[SIEVE_GAPS];
 	size_t sieve_count;
 	size_t silence; /* the event after the silence in which the anchor is tried */
+	int64_t reach_guest_raw; /* of the sieve, from end to end */
 	uint64_t effort_limit;
+	unsigned int vague_trials;
 	struct stretch trial;
 	VEC(struct stretch) rivals;
 	bool unclear; /* some alignment could be neither confirmed nor ruled out */
@@ -62,6 +65,9 @@ static void build_sieve(struct seed *seed, size_t anchor, int64_t radius_host_ra
 	near = span_meet(span_widen(seed->anchor_host_raw, radius_host_raw), seed->hole->host_raw);
 	seed->sieve[0] = surely_silent(seed, seed->anchor_host_raw);
 	seed->sieve_count = 1;
+	seed->reach_guest_raw =
+		unscale(span_width(span_widen(seed->anchor_host_raw, radius_host_raw)),
+			seed->track->pairing->rate);
 	for (size_t gap = anchor - MIN(anchor, NEIGHBOUR_GAPS); gap < end; gap++) {
 		struct span host_raw = gap_at(seed->track, gap),
 			    silent = surely_silent(seed, host_raw);
@@ -99,10 +105,12 @@ static bool same_alignment(struct track *track, const struct stretch *a, const s
 
 static bool is_better(const struct stretch *a, const struct stretch *b)
 {
-	if (a->windows > 2 * b->windows || b->windows > 2 * a->windows ||
-	    stretch_flaws(a) == stretch_flaws(b))
+	if (a->windows > 2 * b->windows || b->windows > 2 * a->windows)
 		return a->windows > b->windows;
-	return stretch_flaws(a) < stretch_flaws(b);
+	if (stretch_flaws(a) != stretch_flaws(b))
+		return stretch_flaws(a) < stretch_flaws(b);
+	return a->legs.count != b->legs.count ? a->legs.count < b->legs.count
+					      : a->windows > b->windows;
 }
 
 static bool holds_most(const struct stretch *stretch, const struct hole *hole)
@@ -149,7 +157,8 @@ static int try_start(struct seed *seed, struct span start_guest_raw)
 	if (trial->endings[BEFORE] == ENDS_VAGUE || trial->endings[AFTER] == ENDS_VAGUE) {
 		/* Vagueness near the seed leaves the question open; far from it, it is a break. */
 		if (trial->nats < SIGNIFICANT_NATS) {
-			seed->given_up = true;
+			seed->unclear = true;
+			seed->given_up |= ++seed->vague_trials > VAGUE_TRIALS_MAX;
 			return 0;
 		}
 		for (int side = BEFORE; side <= AFTER; side++) {
@@ -199,8 +208,11 @@ static int try_silences(struct seed *seed)
 		int64_t after = view_at(events, i);
 
 		seed->silence = i;
-		if (after - before >= needed &&
-		    sift(seed, (struct span){ before, after - needed }, 1))
+		/* A silence that can swallow the whole sieve is left to other anchors. */
+		if (after - before > seed->reach_guest_raw)
+			seed->unclear = true;
+		else if (after - before >= needed &&
+			 sift(seed, (struct span){ before, after - needed }, 1))
 			return -1;
 		before = after;
 	}
@@ -217,7 +229,7 @@ static enum finding choose(struct seed *seed, struct stretch *found)
 		if (is_better(rival, best))
 			best = rival;
 	}
-	if (!seed->rivals.count || best->nats < SIGNIFICANT_NATS)
+	if (!seed->rivals.count || best->nats < seed->hole->needed_nats)
 		return seed->unclear ? FOUND_SEVERAL : FOUND_NOTHING;
 	vec_for_each(rival, &seed->rivals) {
 		if (rival != best && 2 * rival->windows >= best->windows &&

@@ -71,6 +71,42 @@ int stretch_follow(struct track *track, const struct bundle *bundle, size_t from
 	return 0;
 }
 
+static int compare_legs(const void *a, const void *b)
+{
+	return COMPARE(((const struct leg *)a)->first, ((const struct leg *)b)->first);
+}
+
+int stretch_resume(struct track *track, struct stretch *stretch, enum side side, size_t limit)
+{
+	int64_t rate = track->pairing->rate;
+	size_t count = track->events.count;
+	struct bundle bundle = stretch->edges[side];
+	struct path path = { 0 };
+	int ret;
+
+	if (stretch->endings[side] != ENDS_BROKEN)
+		return 0;
+	bundle.rates = span_widen(span_of(rate), rate_drift(rate));
+	bundle.host_raw = span_widen(bundle.host_raw, 2 * span_width(bundle.host_raw));
+	if (side == AFTER) {
+		ret = follow(track, &bundle, stretch->end, MIN(limit, count), true, &path);
+	} else {
+		bundle = bundle_mirror(bundle);
+		track_mirror(track);
+		ret = follow(track, &bundle, count - stretch->first, count - limit, true, &path);
+		track_mirror(track);
+	}
+	path.ending = ENDS_BROKEN;
+	if (!ret && path.legs.count && !path.misses) {
+		ret = add_path(stretch, &path, side, count);
+		vec_sort(&stretch->legs, compare_legs);
+		stretch->first = stretch->legs.at[0].first;
+		stretch->end = vec_last(&stretch->legs)->end;
+	}
+	vec_free(&path.legs);
+	return ret;
+}
+
 void stretch_trim(struct stretch *stretch, size_t first, size_t end)
 {
 	size_t kept = 0;

@@ -7,6 +7,8 @@
 
 /* A chance of e^-40 leaves none among all the offsets and rates that a search can try. */
 #define SIGNIFICANT_NATS 40.0
+/* Once the pair is known to belong together, a further stretch need only beat its rivals. */
+#define FURTHER_NATS 24.0
 #define PLENTY_NATS 200.0
 
 enum side {
@@ -29,11 +31,15 @@ struct stretch {
 struct hole {
 	size_t first, end;
 	struct span host_raw;
+	double needed_nats;
 };
 
 /* Follow @bundle forward from event @from, and back from the one before. */
 int stretch_follow(struct track *track, const struct bundle *bundle, size_t from,
 		   const struct hole *hole, bool trusted, struct stretch *stretch);
+
+/* Follow a broken end further, at any rate, but not past event @limit. */
+int stretch_resume(struct track *track, struct stretch *stretch, enum side side, size_t limit);
 
 /* Give up the events outside @first up to @end. */
 void stretch_trim(struct stretch *stretch, size_t first, size_t end);

@@ -3,7 +3,7 @@
 
 #define SAMPLES_MAX 1024
 #define SAMPLES_MIN 8
-#define BASELINE_MIN_NS (20 * NS_PER_MS)
+#define BASELINE_MIN_NS (5 * NS_PER_MS)
 
 /* Timers on the wall clock report a "now" far above any uptime. */
 #define UPTIME_MAX_NS (INT64_C(1) << 59)
@@ -30,10 +30,10 @@ int tickrate_add(struct tickrate *tickrate, const struct dat_event *event, bool 
 	return vec_push(&tickrate->samples, (struct tick_sample){ event->raw, (int64_t)now_ns });
 }
 
-/* Pairs a third of the stream apart: long enough for precision, and most miss any one step. */
+/* Pairs a sixth of the stream apart: long enough for precision, and most miss any one step. */
 int tickrate_end_stream(struct tickrate *tickrate)
 {
-	size_t count = tickrate->samples.count, lag = count / 3;
+	size_t count = tickrate->samples.count, lag = count / 6;
 
 	for (size_t i = 0; count >= SAMPLES_MIN && i + lag < count; i++) {
 		const struct tick_sample *a = &tickrate->samples.at[i], *b = a + lag;

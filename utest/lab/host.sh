@@ -94,3 +94,10 @@ recording() {
 	cp -r "/tmp/$name/." "/lab/$name/"
 	rm -rf "/tmp/${name:?}"
 }
+
+# without_symbols CID: reading kernel symbols takes most of an emulated recording's time.
+without_symbols() {
+	local hide="head -n 20 /proc/kallsyms >/tmp/kallsyms; mount --bind /tmp/kallsyms /proc/kallsyms"
+	[ -f /tmp/kallsyms ] || sh -c "$hide"
+	in_guest "$1" "$hide"
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Writing ring-buffer pages and trace.dat files, with none of lib/dat's code. */
+#ifndef UTEST_SIM_DATFILE_H
+#define UTEST_SIM_DATFILE_H
+
+#include "sim.h"
+
+enum sim_event_type {
+	EVENT_KVM_ENTRY = 101,
+	EVENT_KVM_EXIT,
+	EVENT_KVM_WRITE,
+	EVENT_KVM_USERSPACE,
+	EVENT_SWITCH,
+	EVENT_WAKING,
+	EVENT_HRTIMER,
+	EVENT_SYSCALL,
+};
+
+struct sim_reason {
+	unsigned int code;
+	const char *name, *function;
+};
+
+enum {
+	REASON_INTERRUPT,
+	REASON_MSR,
+	REASON_EPT,
+	REASON_CPUID,
+	REASON_IO,
+	REASON_HLT,
+	REASON_COUNT,
+};
+
+extern const struct sim_reason sim_reasons[REASON_COUNT];
+
+/* Where the guest is when it exits for a reason. */
+uint64_t sim_reason_rip(int reason);
+
+struct ring {
+	const struct sim_parameters *parameters;
+	struct writer data, chunk, page;
+	uint32_t chunk_count;
+	int64_t last_raw;
+	bool lost;
+};
+
+void ring_init(struct ring *ring, const struct sim_parameters *parameters);
+
+/* @body follows the common fields. Returns the raw time that a reader will see. */
+int64_t ring_add(struct ring *ring, int64_t raw, enum sim_event_type type, int32_t pid,
+		 const struct writer *body);
+void ring_lose(struct ring *ring);
+
+struct datfile {
+	const struct sim_parameters *parameters;
+	const char *clock;
+	bool has_kvm;
+	size_t cpus;
+	struct ring *top, *instance; /* one a CPU, or NULL; writing frees what they hold */
+	struct writer options;
+	const char *cmdlines;
+};
+
+size_t option_begin(struct writer *options, uint16_t id);
+void datfile_write(struct datfile *file, const char *path);
+
+#define MUST(condition) ((condition) ? (void)0 : sim_abort(#condition))
+_Noreturn void sim_abort(const char *what);
+
+#endif

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <ftw.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "harness.h"
+
+static char folder[] = "/dev/shm/tracesync-test-XXXXXX";
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status;
+	(void)kind;
+	(void)place;
+	return remove(path);
+}
+
+static void remove_folder(void)
+{
+	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *scratch_folder(void)
+{
+	if (strstr(folder, "XXXXXX")) {
+		assert_non_null(mkdtemp(folder));
+		atexit(remove_folder);
+	}
+	return folder;
+}
+
+const char *scratch_path(const char *name)
+{
+	static char paths[8][PATH_MAX];
+	static unsigned int next;
+	char *path = paths[next++ % 8];
+
+	snprintf(path, PATH_MAX, "%s/%s", scratch_folder(), name);
+	return path;
+}
+
+long setting(const char *name, long standard)
+{
+	const char *text = getenv(name);
+
+	return text ? strtol(text, NULL, 10) : standard;
+}

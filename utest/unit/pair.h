@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Running the pass on a simulated recording, and reading the result back with libtracecmd. */
+#ifndef UTEST_UNIT_PAIR_H
+#define UTEST_UNIT_PAIR_H
+
+#include "harness.h"
+#include "pass/plan.h"
+#include "sim/sim.h"
+
+struct pair {
+	struct sim sim;
+	struct recording recording;
+	struct plan plan;
+};
+
+typedef VEC(int64_t) times_t;
+
+/* Open and solve trace.dat and the guests' files in the scratch folder. */
+void pair_solve(struct pair *pair);
+
+/* Simulate, solve, plan and commit. */
+void pair_sync(struct pair *pair, const struct sim_parameters *parameters);
+void pair_free(struct pair *pair);
+
+/* What libtracecmd shows for each event of each of @cpus CPUs. */
+void reference_times(const char *path, times_t *times, size_t cpus);
+
+/* What it shows for a host's raw time, by the documented formula. */
+int64_t shown_for(const struct dat_timing *host, int64_t host_raw);
+
+#endif

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* The pass against the simulator's truth, over many seeded recordings. SEED=N runs one alone. */
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "pair.h"
+
+#define CPUS_MAX 4
+#define CONSTANT_LIMIT_NS 100
+
+static struct {
+	double widest_ratio;
+	int64_t worst_constant_ns;
+	long constants;
+} figures;
+
+static bool one_in(uint64_t *random, int count)
+{
+	return !sim_between(random, 0, count - 1);
+}
+
+static void choose_clocks(uint64_t *random, struct sim_parameters *parameters)
+{
+	int64_t sign = one_in(random, 2) ? 1 : -1;
+
+	parameters->uptime_s = sim_between(random, 10, 3000000);
+	parameters->guest_uptime_s = sim_between(random, 10, 3000000);
+	parameters->cpu_offset_us = one_in(random, 4) ? sim_between(random, 5, 2000000) : 0;
+	switch (sim_between(random, 0, 9)) {
+	case 0:
+		parameters->host_in_ns = parameters->guest_in_ns = 1;
+		break;
+	case 1:
+		parameters->guest_in_ns = 1;
+		break;
+	case 2:
+		parameters->host_in_ns = 1;
+		break;
+	case 3:
+		parameters->guest_khz = sim_between(random, 1000000, 4000000);
+		parameters->table = sim_between(random, TABLE_NONE, TABLE_KVM);
+		return;
+	case 4:
+		parameters->table = TABLE_OFF;
+		parameters->table_error_ns = sign * sim_between(random, 2000, 900000);
+		break;
+	}
+	/* From 0.01 to 500 ppm, evenly in the exponent. */
+	if (one_in(random, 2))
+		parameters->drift_ppb =
+			sign *
+			(int64_t)(10 * pow(50000, (double)sim_between(random, 0, 1000) / 1000));
+	else if (one_in(random, 5))
+		parameters->late_drift_ppb = sign * sim_between(random, 1000, 500000);
+}
+
+static void choose_step(uint64_t *random, struct sim_parameters *parameters)
+{
+	parameters->step = sim_between(
+		random, parameters->guest_in_ns ? STEP_PAUSE : STEP_TRACED_WRITE, STEP_PAUSE);
+	parameters->step_us = (int64_t)pow(10, (double)sim_between(random, 20, 40) / 10);
+	if (parameters->step != STEP_PAUSE && one_in(random, 3))
+		parameters->step_us = sim_between(random, 1000000, 9000000);
+	if (parameters->step != STEP_PAUSE && one_in(random, 2))
+		parameters->step_us *= -1;
+}
+
+static struct sim_parameters choose(long seed)
+{
+	struct sim_parameters parameters = sim_defaults();
+	uint64_t random = seed;
+
+	parameters.seed = seed;
+	parameters.codec = SIM_PLAIN;
+	parameters.vcpus = sim_between(&random, 1, CPUS_MAX - 1);
+	parameters.guests = one_in(&random, 8) ? 2 : 1;
+	parameters.other_vcpus = one_in(&random, 4) ? 2 : 0;
+	parameters.has_ids = !one_in(&random, 4);
+	parameters.has_map = sim_between(&random, 0, 2);
+	parameters.loses_events = one_in(&random, 6);
+	parameters.impossible_events = one_in(&random, 8) ? sim_between(&random, 1, 3) : 0;
+	if (one_in(&random, 2)) {
+		parameters.halt_per_mille = 0;
+		parameters.duration_ms = 160;
+		parameters.preempt_per_mille = sim_between(&random, 0, 10);
+	} else {
+		parameters.halt_per_mille = sim_between(&random, 50, 600);
+		parameters.duration_ms = 600;
+		parameters.sleep_us = sim_between(&random, 200, 3000);
+	}
+	choose_clocks(&random, &parameters);
+	if (one_in(&random, 4))
+		choose_step(&random, &parameters);
+	else if (parameters.vcpus > 1 && !parameters.cpu_offset_us && one_in(&random, 5))
+		parameters.quiet_cpu_events = sim_between(&random, 0, 6);
+	return parameters;
+}
+
+static bool has_window(const struct sim *sim, const struct recording *recording,
+		       const struct sim_event *event)
+{
+	return !span_is_empty(event->window_host_raw) &&
+	       !(sim->parameters.loses_events &&
+		 host_is_blind(&recording->host, event->window_host_raw));
+}
+
+static bool is_step_between(const struct sim_event *a, const struct sim_event *b, double rate)
+{
+	double host = (double)(b->host_raw - a->host_raw),
+	       guest = (double)(b->guest_raw - a->guest_raw) * rate;
+
+	return fabs(host - guest) > fabs(host) * 0.001 + 10 || guest <= 0;
+}
+
+/*
+ * The envelope by its definition: with each event in its true window and drift of 500 ppm, every
+ * event limits every other on its side of a step. Returns its width around the true times.
+ */
+static double brute_force_width(const struct pair *pair, const struct sim_vcpu *vcpu, double rate)
+{
+	const struct sim_event *events = vcpu->events.at;
+	double lowest = 0, highest = 0;
+
+	for (size_t first = 0, end; first < vcpu->events.count; first = end) {
+		for (end = first + 1; end < vcpu->events.count &&
+				      !is_step_between(&events[end - 1], &events[end], rate);)
+			end++;
+		for (size_t i = first; i < end; i++) {
+			double low = -INFINITY, high = INFINITY;
+
+			for (int side = -1; side <= 1; side += 2) {
+				/* Stopping once no event could raise the maxima changes no result.
+				 */
+				for (size_t j = i;
+				     j >= first && j < end && (low < lowest || high > highest);
+				     j += side) {
+					double run = (double)(events[i].guest_raw -
+							      events[j].guest_raw) *
+						     rate;
+
+					if (!has_window(&pair->sim, &pair->recording, &events[j]))
+						continue;
+					low = fmax(low, (double)(events[j].window_host_raw.min -
+								 events[i].host_raw) +
+								run - fabs(run) * 500e-6);
+					high = fmin(high, (double)(events[j].window_host_raw.max -
+								   events[i].host_raw) +
+								  run + fabs(run) * 500e-6);
+				}
+			}
+			if (isfinite(low) && end - first > 1) {
+				lowest = fmin(lowest, low);
+				highest = fmax(highest, high);
+			}
+		}
+	}
+	return highest - lowest;
+}
+
+static double true_rate(const struct sim_parameters *parameters)
+{
+	return (double)(parameters->host_in_ns ? NS_PER_MS : parameters->host_khz) /
+	       (double)(parameters->guest_in_ns ? NS_PER_MS : parameters->guest_khz);
+}
+
+static void check_cpu(const struct pair *pair, const struct sim_vcpu *truth,
+		      const struct vcpu *vcpu, const times_t *shown)
+{
+	const struct sim_parameters *parameters = &pair->sim.parameters;
+	const struct judgement *judgement = &vcpu->judgement;
+	struct span stated_ns = host_span_ns(&pair->recording, judgement->error_host_raw),
+		    error_ns = SPAN_EMPTY;
+	bool constant = !parameters->halt_per_mille && !parameters->drift_ppb &&
+			!parameters->late_drift_ppb && !parameters->step;
+	double ratio;
+
+	assert_int_equal(shown->count, truth->events.count);
+	for (size_t i = 0; i < shown->count; i++)
+		error_ns = span_join(
+			error_ns, span_of(shown->at[i] - shown_for(&pair->plan.files.at[0].timing,
+								   truth->events.at[i].host_raw)));
+	if (!shown->count)
+		return;
+	assert_within(error_ns.min, stated_ns.min, stated_ns.max);
+	assert_within(error_ns.max, stated_ns.min, stated_ns.max);
+	if (vcpu->borrowed)
+		return;
+	assert_int_equal(vcpu->tid, truth->tid);
+	assert_within((int64_t)judgement->misplaced, 0, parameters->impossible_events);
+	/* Brute force knows on which side of a step each event is, which the files do not always
+	 * say. */
+	ratio = (double)span_width(judgement->uncertain ? judgement->checked_error_host_raw
+							: judgement->error_host_raw) /
+		brute_force_width(pair, truth, true_rate(parameters));
+	if (ratio > 2)
+		abandon("the interval is %.2f times the envelope", ratio);
+	figures.widest_ratio = fmax(figures.widest_ratio, ratio);
+	if (!constant || shown->count < 100)
+		return;
+	figures.constants++;
+	figures.worst_constant_ns =
+		MAX(figures.worst_constant_ns, MAX(error_ns.max, -error_ns.min));
+	assert_within(figures.worst_constant_ns, 0, CONSTANT_LIMIT_NS);
+}
+
+static void check_seed(long seed)
+{
+	struct sim_parameters parameters = choose(seed);
+	times_t shown[CPUS_MAX] = { 0 };
+	struct pair pair;
+
+	pair_sync(&pair, &parameters);
+	for (size_t i = 0; i < pair.recording.guests.count; i++) {
+		const struct guest *guest = &pair.recording.guests.at[i];
+		const struct ruling *after = &pair.plan.files.at[i + 1].after;
+
+		if (after->verdict != IN_SYNC)
+			abandon("%s: %s", verdict_text(after->verdict), after->cause);
+		reference_times(guest->trace->file->path, shown, guest->cpus.count);
+		for (size_t cpu = 0; cpu < guest->cpus.count; cpu++)
+			check_cpu(&pair, &pair.sim.vcpus.at[i * parameters.vcpus + cpu],
+				  &guest->cpus.at[cpu], &shown[cpu]);
+	}
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++)
+		vec_free(&shown[cpu]);
+	pair_free(&pair);
+}
+
+static long current_seed;
+
+/* So that a failure can be run again, alone or through the sim program. */
+static int name_failed_seed(void **state)
+{
+	struct sim_parameters parameters = choose(current_seed), standard = sim_defaults();
+
+	(void)state;
+	if (!current_seed)
+		return 0;
+	print_error("SEED=%ld:", current_seed);
+#define X(name, unused)                       \
+	if (parameters.name != standard.name) \
+		print_error(" " #name "=%" PRId64, parameters.name);
+	SIM_PARAMETERS(X)
+#undef X
+	print_error("\n");
+	return 0;
+}
+
+static void for_each_seed(void (*check)(long seed))
+{
+	long first = setting("SEED", 1), count = setting("SIMULATIONS", getenv("SEED") ? 1 : 1000);
+
+	for (current_seed = first; current_seed < first + count; current_seed++)
+		check(current_seed);
+	current_seed = 0;
+}
+
+TEST(truth_is_inside_a_tight_interval)
+{
+	for_each_seed(check_seed);
+	print_message(
+		"widest interval: %.2f times the envelope; worst of %ld constant offsets: %" PRId64
+		" ns\n",
+		figures.widest_ratio, figures.constants, figures.worst_constant_ns);
+}
+
+/* The same model and clocks, but another life, and no trace ids to give it away. */
+static void check_wrong_pair(long seed)
+{
+	struct sim_parameters parameters = choose(seed);
+	struct pair pair = { 0 };
+
+	parameters.has_ids = 0;
+	parameters.guests = 1;
+	sim_run(&pair.sim, &parameters, scratch_folder());
+	sim_free(&pair.sim);
+	assert_ok(rename(scratch_path("trace.dat"), scratch_path("first.dat")));
+	parameters.seed += 1000000;
+	sim_run(&pair.sim, &parameters, scratch_folder());
+	assert_ok(rename(scratch_path("first.dat"), scratch_path("trace.dat")));
+	pair_solve(&pair);
+	assert_ok(plan_sync(&pair.plan, &pair.recording, false));
+	assert_false(pair.recording.guests.at[0].solved);
+	assert_int_equal(pair.plan.changes.count, 0);
+	assert_int_not_equal(pair.plan.files.at[1].before.verdict, IN_SYNC);
+	pair_free(&pair);
+}
+
+TEST(no_wrong_pair_is_accepted)
+{
+	for_each_seed(check_wrong_pair);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_teardown(truth_is_inside_a_tight_interval, name_failed_seed),
+		cmocka_unit_test_teardown(no_wrong_pair_is_accepted, name_failed_seed),
+	};
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
