@@ -25,7 +25,8 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command agent_command, check_command, record_command, sync_command;
+extern const struct command agent_command, check_command, doctor_command, record_command,
+	sync_command;
 
 /* Options that several commands take. A command's own start at OPT_OWN. */
 enum {

@@ -8,10 +8,7 @@
 #include "dat/formats.h"
 
 static const struct command *const commands[] = {
-	&record_command,
-	&agent_command,
-	&check_command,
-	&sync_command,
+	&record_command, &agent_command, &doctor_command, &check_command, &sync_command,
 };
 
 static const struct command *running;

@@ -4,6 +4,7 @@ cli_sources = files(
   'arguments.c',
   'check.c',
   'checkplot.c',
+  'doctor.c',
   'main.c',
   'output.c',
   'present.c',

@@ -301,7 +301,7 @@ const struct command record_command = {
 	"  -o FILE               the host's file (default: trace.dat); put it before -A\n"
 	"  -C CLOCK              the trace clock (default: x86-tsc where there is one)\n"
 	"  --tsync-interval MS   also probe every MS milliseconds, not only at start and end\n"
-	"  --method METHOD       use only this evidence: kvm, exits or roundtrip\n"
+	"  --method METHOD       use only this evidence: kvm, exits or roundtrip, or a list of them\n"
 	"  --no-default-events   do not add the KVM and scheduler events\n"
 	"  --guest-timeout SECS  give up on a guest that is silent this long (default: 30)\n"
 	"  --json                print the summary as JSON, and all else to standard error\n\n"

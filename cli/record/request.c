@@ -44,13 +44,23 @@ static const struct option options[] = {
 
 static int take_method(struct request *request, const char *value)
 {
-	for (int source = 0; source < SOURCE_ORDER; source++) {
-		if (!strcmp(value, source_name(source))) {
-			request->sources = 1U << source;
+	request->sources = 0;
+	for (const char *name = value;; name++) {
+		size_t length = strcspn(name, ",");
+		int source = 0;
+
+		while (source < SOURCE_ORDER && (strlen(source_name(source)) != length ||
+						 strncmp(name, source_name(source), length) != 0))
+			source++;
+		if (source == SOURCE_ORDER)
+			return fail(
+				"--method is kvm, exits or roundtrip, or several with commas, not '%s'",
+				value);
+		request->sources |= 1U << source;
+		name += length;
+		if (!*name)
 			return 0;
-		}
 	}
-	return fail("--method is kvm, exits or roundtrip, not '%s'", value);
 }
 
 /* [NAME@]CID[:PORT], a libvirt name, or a network address */
@@ -178,6 +188,7 @@ int request_complete(struct request *request, has_event_fn has_event)
 		{ "kvm", "kvm_entry" },
 		{ "kvm", "kvm_exit" },
 		{ "kvm", "kvm_write_tsc_offset" },
+		{ "kvm", "kvm_userspace_exit" },
 		{ "sched", "sched_switch" },
 		{ "sched", "sched_waking" },
 	};

@@ -73,9 +73,24 @@ static void print_scale(const char *label, const struct machine *machine)
 		printf("measured to %.2f ppm (its perf page is empty)\n", scale->error_ppb / 1e3);
 }
 
+/* A guest sends its events a page at a time, so one that fails early may have sent none. */
+static bool is_lost(const struct guest *guest)
+{
+	return span_is_empty(guest->timeline.guest_raw) && guest->session && guest->session->facts.failure[0];
+}
+
+static const char *why_not(const struct outcome *outcome, const struct guest *guest, const struct ruling *ruling)
+{
+	if (is_lost(guest) || (outcome->watchdog->cut.count && span_is_empty(guest->timeline.guest_raw)))
+		return "it failed before any of its events reached the host";
+	return outcome->request->sources == SOURCES_ALL ? ruling->cause : "there is no evidence of the kind that --method allows";
+}
+
 static bool is_synchronized(const struct outcome *outcome, const struct guest *guest,
 			    const struct ruling *ruling)
 {
+	if (is_lost(guest))
+		return false;
 	/* With --method, misplaced events are the price of that method, and within its bound. */
 	return guest->solved && (ruling->verdict == IN_SYNC || ruling->verdict == CANNOT_TELL ||
 				 outcome->request->sources != SOURCES_ALL);
@@ -92,9 +107,7 @@ static void print_guest(const struct outcome *outcome, const struct recording *r
 	       colour_off());
 	if (!good)
 		printf("  %-8s%s\n", "why",
-		       outcome->request->sources == SOURCES_ALL
-			       ? clean(ruling->cause).text
-			       : "--method allows no evidence that there is");
+		       clean(why_not(outcome, guest, ruling)).text);
 	if (guest->solved) {
 		printf("  %-8s%s\n", "method", sources_text(guest).text);
 		printf("  %-8s%s\n", "error",
@@ -106,7 +119,7 @@ static void print_guest(const struct outcome *outcome, const struct recording *r
 	if (session) {
 		print_scale("host", &session->facts.host);
 		print_scale("guest", &session->facts.guest);
-		printf("  %-8s%u rounds; the last took %s, %u tagged exits and %s of guest CPU time\n",
+		printf("  %-8srounds: %u; the last took %s, %u tagged exits and %s of guest CPU time\n",
 		       "probes", session->facts.rounds,
 		       duration_text(session->facts.cost.wall_ns, false).text,
 		       session->facts.cost.exits,

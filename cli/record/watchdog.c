@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
@@ -245,7 +244,7 @@ void end_leftover_recorders(void)
 		    strcmp(name, "trace-cmd") != 0)
 			continue;
 		owner = owner_of(pid);
-		if (owner > 0 && (owner == getpid() || (kill(owner, 0) && errno == ESRCH)))
+		if (owner > 0 && (owner == getpid() || process_is_gone(owner)))
 			kill(pid, SIGKILL);
 	}
 	globfree(&processes);

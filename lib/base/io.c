@@ -60,6 +60,17 @@ int read_line(char *line, size_t size, const char *path_format, ...)
 	return 0;
 }
 
+bool process_is_gone(long pid)
+{
+	char line[512];
+	const char *name_end;
+
+	if (read_line(line, sizeof(line), "/proc/%ld/stat", pid))
+		return errno == ENOENT || errno == ESRCH;
+	name_end = strrchr(line, ')');
+	return name_end && !strncmp(name_end, ") Z", 3);
+}
+
 int64_t monotonic_ns(void)
 {
 	struct timespec now;

@@ -3,6 +3,7 @@
 #ifndef BASE_IO_H
 #define BASE_IO_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,5 +15,8 @@ int read_line(char *line, size_t size, const char *path_format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 int64_t monotonic_ns(void);
+
+/* Whether a process has ended, even if nobody has waited for it. */
+bool process_is_gone(long pid);
 
 #endif

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -43,8 +41,7 @@ void tap_remove_leftovers(void)
 	for (char **name = names; name && *name; name++) {
 		struct tracefs_instance *instance;
 
-		if (!kill((pid_t)strtol(*name + strlen(INSTANCE_PREFIX), NULL, 10), 0) ||
-		    errno != ESRCH)
+		if (!process_is_gone(strtol(*name + strlen(INSTANCE_PREFIX), NULL, 10)))
 			continue;
 		instance = tracefs_instance_alloc(NULL, *name);
 		if (instance)

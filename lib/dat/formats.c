@@ -96,6 +96,55 @@ int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat
 	return 0;
 }
 
+
+static bool field_fits(struct tep_handle *tep, const struct tep_format_field *field, const struct dat_event *event)
+{
+	uint64_t place;
+
+	if (field->offset < 0 || field->size < 0 || (uint64_t)field->offset + field->size > event->size)
+		return false;
+	if (!(field->flags & TEP_FIELD_IS_DYNAMIC))
+		return true;
+	/* Its length and where it starts. */
+	place = tep_read_number(tep, event->data + field->offset, field->size);
+	return (place >> 16 & 0xffff) + (place & 0xffff) +
+		       (field->flags & TEP_FIELD_IS_RELATIVE ? field->offset + field->size : 0) <= event->size;
+}
+
+struct tep_event *dat_event_format(struct tep_handle *tep, const struct dat_event *event)
+{
+	struct tep_event *format = tep_find_event(tep, event->type);
+
+	/* ftrace's own events, such as stack traces, leave the unused end of an array out. */
+	for (struct tep_format_field *field = format ? format->format.fields : NULL; field; field = field->next) {
+		if (!field_fits(tep, field, event) && (field->next || !(format->flags & TEP_EVENT_FL_ISFTRACE)))
+			return NULL;
+	}
+	return format;
+}
+
+void dat_print_event(const struct dat_file *file, struct tep_handle *tep, const struct dat_event *event, struct trace_seq *text)
+{
+	struct tep_record record = { .ts = event->raw, .data = (void *)event->data, .size = (int)event->size };
+
+	trace_seq_reset(text);
+	dat_file_in_libtraceevent = file->path;
+	if (dat_event_format(tep, event))
+		tep_print_event(tep, text, &record, "%s", TEP_PRINT_INFO);
+	dat_file_in_libtraceevent = NULL;
+	trace_seq_terminate(text);
+}
+
+void dat_print_field(const struct dat_file *file, struct tep_format_field *field, const struct dat_event *event, struct trace_seq *text)
+{
+	trace_seq_reset(text);
+	dat_file_in_libtraceevent = file->path;
+	if (field_fits(field->event->tep, field, event))
+		tep_print_field_content(text, (void *)event->data, (int)event->size, field);
+	dat_file_in_libtraceevent = NULL;
+	trace_seq_terminate(text);
+}
+
 int dat_event_type(struct tep_handle *tep, const char *name)
 {
 	struct tep_event *event = tep_find_event_by_name(tep, NULL, name);

@@ -26,6 +26,13 @@ int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat
 int dat_event_type(struct tep_handle *tep, const char *name);
 struct dat_field dat_find_field(struct tep_handle *tep, const char *event, const char *field);
 
+/* The event's format, or NULL if it has none or is too short for it. */
+struct tep_event *dat_event_format(struct tep_handle *tep, const struct dat_event *event);
+
+/* Replace @text with the event as its print format has it, or with one field of it. */
+void dat_print_event(const struct dat_file *file, struct tep_handle *tep, const struct dat_event *event, struct trace_seq *text);
+void dat_print_field(const struct dat_file *file, struct tep_format_field *field, const struct dat_event *event, struct trace_seq *text);
+
 static inline bool dat_has_field(const struct dat_event *event, struct dat_field field)
 {
 	return field.size && (uint64_t)field.offset + field.size <= event->size;

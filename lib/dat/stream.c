@@ -1,47 +1,64 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "dat/stream.h"
 
-static inline int advance(struct dat_stream *stream, struct dat_cursor *cursor, int64_t before_raw,
-			  int64_t *next_raw)
+static inline int advance(struct dat_stream *stream, struct lane *lane)
 {
-	int ret = dat_cursor_next(cursor);
+	int64_t before_host_raw = lane->host_raw;
+	int ret = dat_cursor_next(&lane->cursor);
 
-	*next_raw = ret > 0 ? cursor->event.raw : MERGE_ENDED;
-	if (ret > 0 && cursor->event.after_loss)
-		return stream->on_loss(stream->context, cursor->cpu,
-				       (struct span){ before_raw, cursor->event.raw });
-	return ret < 0 ? -1 : 0;
+	if (ret <= 0) {
+		lane->host_raw = MERGE_ENDED;
+		return ret;
+	}
+	lane->host_raw = lane->cursor.event.raw;
+	if (lane->shift)
+		lane->host_raw = time_clamp((int64_t)stock_shift(lane->shift, lane->cursor.cpu,
+								 lane->host_raw, &lane->hint));
+	if (lane->cursor.event.after_loss)
+		return stream->on_loss(stream->context, lane,
+				       (struct span){ before_host_raw, lane->host_raw });
+	return 0;
 }
 
-int dat_stream_open(struct dat_stream *stream, const struct dat_file *file,
-		    const struct dat_buffer *buffer, dat_loss_fn on_loss, void *context)
+int dat_stream_add(struct dat_stream *stream, const struct dat_file *file,
+		   const struct dat_buffer *buffer, const struct time_shift *shift, size_t tag)
 {
-	int64_t *first_raw = alloc_zeroed(buffer->cpus.count, sizeof(*first_raw));
-	int ret;
+	vec_for_each(data, &buffer->cpus) {
+		if (vec_push(
+			    &stream->lanes,
+			    (struct lane){ .host_raw = -TIME_LIMIT, .shift = shift, .tag = tag }) ||
+		    dat_cursor_open(&vec_last(&stream->lanes)->cursor, file, buffer, data,
+				    &stream->unpacker))
+			return -1;
+	}
+	return 0;
+}
 
-	*stream = (struct dat_stream){ .on_loss = on_loss, .context = context };
-	stream->cursors = alloc_zeroed(buffer->cpus.count, sizeof(*stream->cursors));
-	ret = first_raw && stream->cursors ? 0 : -1;
-	for (size_t i = 0; !ret && i < buffer->cpus.count; i++) {
-		stream->count++;
-		ret = dat_cursor_open(&stream->cursors[i], file, buffer, &buffer->cpus.at[i],
-				      &stream->unpacker);
-		if (!ret)
-			ret = advance(stream, &stream->cursors[i], -TIME_LIMIT, &first_raw[i]);
+int dat_stream_start(struct dat_stream *stream, dat_loss_fn on_loss, void *context)
+{
+	int64_t *first_host_raw = alloc_zeroed(stream->lanes.count, sizeof(*first_host_raw));
+	int ret = first_host_raw ? 0 : -1;
+
+	stream->on_loss = on_loss;
+	stream->context = context;
+	for (size_t i = 0; !ret && i < stream->lanes.count; i++) {
+		ret = advance(stream, &stream->lanes.at[i]);
+		first_host_raw[i] = stream->lanes.at[i].host_raw;
 	}
 	if (!ret)
-		ret = merge_init(&stream->merge, first_raw, stream->count);
-	free(first_raw);
+		ret = merge_init(&stream->merge, first_host_raw, stream->lanes.count);
+	free(first_host_raw);
 	return ret;
 }
 
 void dat_stream_close(struct dat_stream *stream)
 {
-	for (size_t i = 0; i < stream->count; i++)
-		dat_cursor_close(&stream->cursors[i]);
-	free(stream->cursors);
+	vec_for_each(lane, &stream->lanes)
+		dat_cursor_close(&lane->cursor);
+	vec_free(&stream->lanes);
 	merge_free(&stream->merge);
 	unpacker_free(&stream->unpacker);
+	stream->current = NULL;
 }
 
 int dat_stream_next(struct dat_stream *stream)
@@ -49,13 +66,11 @@ int dat_stream_next(struct dat_stream *stream)
 	struct merge_node winner;
 
 	if (stream->current) {
-		int64_t next_raw;
-
-		if (advance(stream, stream->current, stream->current->event.raw, &next_raw))
+		if (advance(stream, stream->current))
 			return -1;
-		merge_advance(&stream->merge, next_raw);
+		merge_advance(&stream->merge, stream->current->host_raw);
 	}
 	winner = merge_winner(&stream->merge);
-	stream->current = winner.time == MERGE_ENDED ? NULL : &stream->cursors[winner.stream];
+	stream->current = winner.time == MERGE_ENDED ? NULL : &stream->lanes.at[winner.stream];
 	return stream->current != NULL;
 }

@@ -1,27 +1,38 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* All CPUs of a buffer as one stream of events in time order. */
+/* The CPUs of one or more buffers as one stream of events in time order. */
 #ifndef DAT_STREAM_H
 #define DAT_STREAM_H
 
 #include "dat/cursor.h"
 #include "dat/merge.h"
+#include "dat/timing.h"
 
-/* Called with the raw times between which a CPU lost events, before any event in that span. */
-typedef int (*dat_loss_fn)(void *context, unsigned int cpu, struct span raw);
+struct lane {
+	struct dat_cursor cursor;
+	int64_t host_raw; /* of its event */
+	const struct time_shift *shift; /* or NULL */
+	size_t hint;
+	size_t tag;
+};
 
+/* Called with the times between which a lane lost events, before any event in that span. */
+typedef int (*dat_loss_fn)(void *context, const struct lane *lane, struct span host_raw);
+
+/* Zero it, add buffers and start it. It must then stay where it is until it is closed. */
 struct dat_stream {
-	struct dat_cursor *cursors;
-	size_t count;
+	VEC(struct lane) lanes;
 	struct merge merge;
 	struct unpacker unpacker;
-	struct dat_cursor *current;
+	struct lane *current;
 	dat_loss_fn on_loss;
 	void *context;
 };
 
-/* The stream must stay where it is until it is closed, which is due even after a failure. */
-int dat_stream_open(struct dat_stream *stream, const struct dat_file *file,
-		    const struct dat_buffer *buffer, dat_loss_fn on_loss, void *context);
+int dat_stream_add(struct dat_stream *stream, const struct dat_file *file,
+		   const struct dat_buffer *buffer, const struct time_shift *shift, size_t tag);
+
+/* Afterwards each lane holds its first event, or a host_raw of MERGE_ENDED. */
+int dat_stream_start(struct dat_stream *stream, dat_loss_fn on_loss, void *context);
 void dat_stream_close(struct dat_stream *stream);
 
 /* Returns 1 with the next event in stream->current, 0 at the end, or -1. */

@@ -18,6 +18,7 @@ struct hearing {
 	unsigned int live_sources; /* that have evidence */
 	struct view edges;
 	size_t rank, table_hint;
+	VEC(struct span) short_stalls_guest_raw;
 };
 
 static int64_t conversion_or_one(struct tsc2nsec conversion)
@@ -144,6 +145,33 @@ static inline struct span locate(struct hearing *hearing, const struct order_eve
 	return host_raw;
 }
 
+/* After a tie at a step, raw times may be ahead by as much as the step. */
+static struct span allow_for_short_stall(const struct hearing *hearing, int64_t guest_raw, struct span host_raw, bool *uncertain)
+{
+	vec_for_each(stall, &hearing->short_stalls_guest_raw) {
+		if (!span_holds(*stall, guest_raw))
+			continue;
+		*uncertain = true;
+		return span_join(host_raw, solution_at(&hearing->vcpu->solution, stall->min));
+	}
+	return host_raw;
+}
+
+static int find_short_stalls(struct hearing *hearing)
+{
+	const struct solution *solution = &hearing->vcpu->solution;
+
+	vec_for_each(tie, &hearing->vcpu->timeline->ties_guest_raw) {
+		bool at_step = doubt_at(hearing->vcpu, tie->min);
+
+		for (int source = 0; source < SOURCE_COUNT; source++)
+			at_step |= solution->used & 1U << source && corridor_in_doubt(&solution->corridors[source], tie->min);
+		if (at_step && vec_push(&hearing->short_stalls_guest_raw, *tie))
+			return -1;
+	}
+	return 0;
+}
+
 static int hear_block(void *context, const struct stretch *stretch,
 		      const struct order_event *events, size_t count)
 {
@@ -155,8 +183,10 @@ static int hear_block(void *context, const struct stretch *stretch,
 		int64_t shown = shown_at(hearing, event->guest_raw);
 		bool uncertain = false;
 		struct span host_raw = locate(hearing, event, stretch, shown, &uncertain);
-		enum placement placement =
-			uncertain ? UNCHECKED : place(hearing, event->guest_raw, shown);
+		enum placement placement;
+
+		host_raw = allow_for_short_stall(hearing, event->guest_raw, host_raw, &uncertain);
+		placement = uncertain ? UNCHECKED : place(hearing, event->guest_raw, shown);
 
 		widen_error(&judgement->error_host_raw, shown, host_raw);
 		judgement->uncertain += uncertain;
@@ -219,8 +249,10 @@ static int judge_cpu(void *context, size_t cpu)
 	if (hearing.thread)
 		hearing.edges = view_open(&hearing.thread->edges, &trial->recording->spill, 0,
 					  hearing.thread->edges.count);
-	ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill, hear_block,
-			 &hearing);
+	ret = find_short_stalls(&hearing);
+	if (!ret)
+		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill, hear_block, &hearing);
+	vec_free(&hearing.short_stalls_guest_raw);
 	vec_for_each(stall, &vcpu->timeline->stalls)
 		hear_stall(&hearing, stall);
 	judgement.unchecked = vcpu->timeline->event_count - judgement.checked;

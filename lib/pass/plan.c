@@ -41,29 +41,7 @@ static int ensure_trace_id(struct file_plan *file, uint64_t preferred)
 	return edit_set(file, OPTION_TRACEID, &payload);
 }
 
-/* For other clocks the stock reader prints plain integers unless there is a TSC2NSEC option. */
-static bool prints_seconds(const char *clock)
-{
-	return !strcmp(clock, "local") || !strcmp(clock, "global") || !strcmp(clock, "perf") ||
-	       !strncmp(clock, "mono", strlen("mono"));
-}
 
-static struct tsc2nsec choose_conversion(const struct recording *recording)
-{
-	struct tsc2nsec present = fileset_host(&recording->files)->timing.tsc2nsec;
-
-	if (!recording->ns_per_host_tick)
-		return present;
-	if (present.mult && tsc2nsec_rate(present) == recording->ns_per_host_tick)
-		return tsc2nsec_mend(present);
-	if (recording->host_counts_cycles)
-		return tsc2nsec_from_rate(recording->ns_per_host_tick);
-	vec_for_each(trace, &recording->files.traces) {
-		if (!prints_seconds(trace->timing.clock))
-			return (struct tsc2nsec){ 1, 0 };
-	}
-	return (struct tsc2nsec){ 0 };
-}
 
 static int set_conversion(struct file_plan *file, struct tsc2nsec conversion)
 {
@@ -270,7 +248,7 @@ static int begin_host(struct planner *planner)
 		if (guest->solved && guest->trace->stored.host_trace_id)
 			promised_id = guest->trace->stored.host_trace_id;
 	}
-	planner->conversion = choose_conversion(planner->recording);
+	planner->conversion = recording_conversion(planner->recording);
 	if (random_id(&planner->generation) || ensure_trace_id(host, promised_id) ||
 	    set_conversion(host, planner->conversion))
 		return -1;

@@ -87,6 +87,30 @@ bool journals_are_spent(const struct recording *recording)
 	return recording->sessions.count;
 }
 
+/* For other clocks the stock reader prints plain integers unless there is a TSC2NSEC option. */
+static bool prints_seconds(const char *clock)
+{
+	return !strcmp(clock, "local") || !strcmp(clock, "global") || !strcmp(clock, "perf") ||
+	       !strncmp(clock, "mono", strlen("mono"));
+}
+
+struct tsc2nsec recording_conversion(const struct recording *recording)
+{
+	struct tsc2nsec present = fileset_host(&recording->files)->timing.tsc2nsec;
+
+	if (!recording->ns_per_host_tick)
+		return present;
+	if (present.mult && tsc2nsec_rate(present) == recording->ns_per_host_tick)
+		return tsc2nsec_mend(present);
+	if (recording->host_counts_cycles)
+		return tsc2nsec_from_rate(recording->ns_per_host_tick);
+	vec_for_each(trace, &recording->files.traces) {
+		if (!prints_seconds(trace->timing.clock))
+			return (struct tsc2nsec){ 1, 0 };
+	}
+	return (struct tsc2nsec){ 0 };
+}
+
 struct span host_span_ns(const struct recording *recording, struct span host_raw)
 {
 	int64_t rate = recording->ns_per_host_tick;

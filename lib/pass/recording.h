@@ -73,6 +73,9 @@ int recording_solve(struct recording *recording);
 /* Whether a committed pass has taken all that the journals have to give. */
 bool journals_are_spent(const struct recording *recording);
 
+/* The TSC2NSEC with which the stock reader shows the host's raw times as seconds, if it can. */
+struct tsc2nsec recording_conversion(const struct recording *recording);
+
 /* Rounded outward. Without a known rate the ticks stay as they are. */
 struct span host_span_ns(const struct recording *recording, struct span host_raw);
 

@@ -4,6 +4,7 @@
 
 #define RUNS_MAX 64
 #define STALLS_MAX 1024
+#define TIES_MAX 4096
 
 /* An event that interrupts another may share its time, but not this many. */
 #define STALL_MIN_EVENTS 4
@@ -15,6 +16,9 @@ struct scan {
 	int64_t ceiling_raw; /* where the current run would meet an earlier one */
 	struct stall stall;
 	bool went_back;
+	VEC(int64_t) held; /* this page's events from the first without a delta on */
+	const uint8_t *held_page;
+	uint64_t held_chunk;
 };
 
 static int append(struct scan *scan, int64_t raw)
@@ -78,24 +82,62 @@ static int scan_unusual(struct scan *scan, int64_t raw)
 	return append(scan, raw);
 }
 
+static inline int scan_time(struct scan *scan, int64_t raw)
+{
+	if (raw > scan->last_raw && raw < scan->ceiling_raw && !scan->stall.count)
+		return append(scan, raw);
+	return scan_unusual(scan, raw);
+}
+
+/* The next page shows whether the held events ran ahead. */
+static int release_held(struct scan *scan, int64_t next_raw)
+{
+	struct span held = { scan->held.at[0], *vec_last(&scan->held) };
+	size_t count = scan->held.count;
+
+	scan->held.count = 0;
+	if (next_raw < held.max) {
+		scan->stall.count += count;
+		scan->stall.guest_raw = span_join(scan->stall.guest_raw, held);
+		scan->went_back = true;
+		return 0;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (scan_time(scan, scan->held.at[i]))
+			return -1;
+	}
+	return scan->cpu->ties_guest_raw.count < TIES_MAX ? vec_push(&scan->cpu->ties_guest_raw, held) : 0;
+}
+
+static int scan_event(struct scan *scan, const struct dat_cursor *cursor, int64_t previous_raw)
+{
+	int64_t raw = cursor->event.raw;
+
+	if (scan->held.count && (cursor->page != scan->held_page || cursor->next_offset != scan->held_chunk) &&
+	    release_held(scan, raw))
+		return -1;
+	if (!scan->held.count && raw != previous_raw)
+		return scan_time(scan, raw);
+	scan->held_page = cursor->page;
+	scan->held_chunk = cursor->next_offset;
+	return vec_push(&scan->held, raw);
+}
+
 static int scan_cpu(struct scan *scan, struct dat_cursor *cursor, struct tickrate *tickrate)
 {
 	struct guest_cpu *cpu = scan->cpu;
 	int ret;
 
-	while ((ret = dat_cursor_next(cursor)) > 0) {
-		int64_t raw = cursor->event.raw;
-
+	for (int64_t previous_raw = -1; (ret = dat_cursor_next(cursor)) > 0; previous_raw = cursor->event.raw) {
 		cpu->event_count++;
-		if (raw > scan->last_raw && raw < scan->ceiling_raw && !scan->stall.count)
-			ret = append(scan, raw);
-		else
-			ret = scan_unusual(scan, raw);
+		ret = scan_event(scan, cursor, previous_raw);
 		if (!ret && cursor->event.type == tickrate->type)
 			ret = tickrate_add(tickrate, &cursor->event, cursor->big_endian);
 		if (ret)
 			return -1;
 	}
+	if (!ret && scan->held.count)
+		ret = release_held(scan, TIME_LIMIT);
 	vec_for_each(run, &cpu->runs)
 		cpu->guest_raw = span_join(cpu->guest_raw, run->guest_raw);
 	return ret || end_stall(scan, -1) || tickrate_end_stream(tickrate) ? -1 : 0;
@@ -127,6 +169,7 @@ int guest_scan(struct guest_timeline *guest, const struct dat_file *file, struct
 		if (!ret)
 			ret = scan_cpu(&scan, &cursor, &tickrate);
 		dat_cursor_close(&cursor);
+		vec_free(&scan.held);
 		guest->guest_raw = span_join(guest->guest_raw, scan.cpu->guest_raw);
 	}
 	unpacker_free(&unpacker);
@@ -140,6 +183,7 @@ void guest_timeline_free(struct guest_timeline *guest)
 		series_free(&cpu->events);
 		vec_free(&cpu->runs);
 		vec_free(&cpu->stalls);
+		vec_free(&cpu->ties_guest_raw);
 	}
 	vec_free(&guest->cpus);
 }

@@ -13,8 +13,9 @@ struct run {
 };
 
 /*
- * Events whose raw time says nothing: after a backward step the kernel holds it still until the
- * next page, and it then repeats times that earlier events have. They are not in the series.
+ * Events whose raw time says nothing. The kernel cannot store a backward step within a page: it
+ * gives the next event no delta, so for the rest of the page time stands still or runs ahead.
+ * Later pages then repeat times that earlier events have. These events are not in the series.
  */
 struct stall {
 	uint64_t count;
@@ -27,6 +28,8 @@ struct guest_cpu {
 	struct series events;
 	VEC(struct run) runs; /* in the order in which they happened */
 	VEC(struct stall) stalls;
+	/* From two equal times to the end of their page. At a step, that is a stall too short to show. */
+	VEC(struct span) ties_guest_raw;
 	struct span guest_raw;
 	uint64_t event_count;
 };

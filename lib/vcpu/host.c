@@ -20,11 +20,11 @@ static const char *const scanned_events[] = { "kvm_entry", "kvm_exit", "kvm_writ
 					      TICKRATE_EVENT, NULL };
 
 /* Any vCPU may have run unseen on the CPU that lost events. */
-static int note_loss(void *context, unsigned int cpu, struct span raw)
+static int note_loss(void *context, const struct lane *lane, struct span raw)
 {
 	struct host_timeline *host = ((struct scan *)context)->host;
 
-	(void)cpu;
+	(void)lane;
 	while (host->blind_host_raw.count && vec_last(&host->blind_host_raw)->max >= raw.min)
 		raw = span_join(raw, host->blind_host_raw.at[--host->blind_host_raw.count]);
 	return span_is_empty(raw) ? 0 : vec_push(&host->blind_host_raw, raw);
@@ -147,13 +147,12 @@ static inline int scan_event(struct scan *scan, const struct dat_event *event)
 static int scan_buffer(struct scan *scan, const struct dat_file *file,
 		       const struct dat_buffer *buffer)
 {
-	struct dat_stream stream;
-	int ret = dat_stream_open(&stream, file, buffer, note_loss, scan);
+	struct dat_stream stream = { 0 };
+	int ret = dat_stream_add(&stream, file, buffer, NULL, 0) ? -1 : dat_stream_start(&stream, note_loss, scan);
 
 	while (!ret && (ret = dat_stream_next(&stream)) > 0) {
-		scan->host->host_raw =
-			span_join(scan->host->host_raw, span_of(stream.current->event.raw));
-		ret = scan_event(scan, &stream.current->event);
+		scan->host->host_raw = span_join(scan->host->host_raw, span_of(stream.current->host_raw));
+		ret = scan_event(scan, &stream.current->cursor.event);
 	}
 	dat_stream_close(&stream);
 	return ret ? ret : tickrate_end_stream(&scan->tickrate);

@@ -3,6 +3,10 @@
 #
 # Functions for scripts that run in the lab's host. A guest is known by its CID.
 
+# shellcheck disable=SC2034
+plugin=/usr/local/bin/tracesync-plugin.so
+accept_syscall=43
+
 # guest_reply CID: print the guest's answer and return its status.
 guest_reply() {
 	local line
@@ -38,13 +42,23 @@ guest_boot() {
 	guest_reply "$1"
 }
 
+# Under a wrapper that forks, the VMM is its child.
 guest_pid() {
-	cat "/tmp/guest$1.pid"
+	local pid child
+	pid=$(cat "/tmp/guest$1.pid")
+	child=$(cut -d ' ' -f 1 "/proc/$pid/task/$pid/children" 2>/dev/null)
+	echo "${child:-$pid}"
+}
+
+# monitor CID COMMAND: tell the VMM.
+monitor() {
+	echo "$2" >"/tmp/guest$1.monitor.in"
 }
 
 guest_kill() {
 	kill -KILL "$(guest_pid "$1")"
-	wait "$(guest_pid "$1")" 2>/dev/null || true
+	wait "$(cat "/tmp/guest$1.pid")" 2>/dev/null || true
+	rm "/tmp/guest$1".*
 }
 
 # Kernel arguments that give a guest a filled perf page.
@@ -55,9 +69,9 @@ without_kvmclock() {
 
 # agent_start CID [COMMAND]: replace the guest's agent.
 agent_start() {
-	in_guest "$1" "[ ! -f /tmp/agent.pid ] || kill \$(cat /tmp/agent.pid) 2>/dev/null; \
-		rm -f /tmp/agent.log; sleep 0.2; \
-		${2:-tracesync agent} --notimeout >/tmp/agent.log 2>&1 & echo \$! >/tmp/agent.pid; sleep 2"
+	in_guest "$1" "killall -q -KILL trace-cmd && sleep 1; \
+		${2:-tracesync agent} --notimeout >/tmp/agent.log 2>&1 & \
+		until [ \"\$(cut -d ' ' -f 1 /proc/\$!/syscall)\" = $accept_syscall ]; do sleep 0.2; done"
 }
 
 # workload_start CID: short-lived tasks on every CPU, at no fixed period.
@@ -90,7 +104,8 @@ recording() {
 		cid=${pid_file#/tmp/guest}
 		truth "${cid%.pid}" >"/lab/$name/truth-${cid%.pid}" 2>/dev/null || true
 	done
-	ls /sys/kernel/tracing/instances >"/lab/$name/instances"
+	{ find /sys/kernel/tracing/instances -mindepth 1 -maxdepth 1 ! -name watch && pidof trace-cmd; } \
+		>"/lab/$name/leftovers" || true
 	cp -r "/tmp/$name/." "/lab/$name/"
 	rm -rf "/tmp/${name:?}"
 }
@@ -100,4 +115,27 @@ without_symbols() {
 	local hide="head -n 20 /proc/kallsyms >/tmp/kallsyms; mount --bind /tmp/kallsyms /proc/kallsyms"
 	[ -f /tmp/kallsyms ] || sh -c "$hide"
 	in_guest "$1" "$hide"
+}
+
+# guest_up CID [SMP [KERNEL_ARGUMENTS]]: a guest with an agent and something to trace.
+guest_up() {
+	guest_boot "$@"
+	without_symbols "$1"
+	agent_start "$1"
+	workload_start "$1"
+}
+
+# record_blind NAME ARGUMENT...: record with event order withheld, so that it can be the judge.
+# The summary goes to summary.json; $wrapper, if set, runs the recorder.
+record_blind() {
+	local name=$1
+	shift
+	# shellcheck disable=SC2086
+	recording "$name" ${wrapper:-} sh -c 'exec "$@" >summary.json' - \
+		tracesync record --json --notimeout --method kvm,exits,roundtrip "$@"
+}
+
+# midway ACTION: a command for the recorder to run, with ACTION in its middle.
+midway() {
+	echo ". /host.sh; sleep 1.5; $1; sleep 1.5"
 }

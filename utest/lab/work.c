@@ -71,8 +71,23 @@ static int slew(long ppm)
 	return adjtimex(&timex) < 0;
 }
 
+/* Copy a program with every @from replaced by @to, which is as long. */
+static int alter(const char *source, const char *target, const char *from, const char *to)
+{
+	static char data[4 << 20];
+	ssize_t size = read(open(source, O_RDONLY), data, sizeof(data));
+
+	if (size <= 0)
+		return 1;
+	for (char *at = data; (at = memmem(at, data + size - at, from, strlen(from))); at++)
+		memmove(at, to, strlen(from));
+	return write(open(target, O_WRONLY | O_CREAT, 0755), data, size) != size;
+}
+
 int main(int argc, char **argv)
 {
+	if (argc == 6 && !strcmp(argv[1], "alter"))
+		return alter(argv[2], argv[3], argv[4], argv[5]);
 	if (argc == 2 && !strcmp(argv[1], "wake"))
 		return wake();
 	if (argc == 3 && !strcmp(argv[1], "spin"))
@@ -83,6 +98,8 @@ int main(int argc, char **argv)
 		return step_tsc(strtol(argv[2], NULL, 0), strtoll(argv[3], NULL, 0));
 	if (argc == 3 && !strcmp(argv[1], "slew"))
 		return slew(strtol(argv[2], NULL, 0));
-	fprintf(stderr, "usage: lab-work wake|spin NAME|exits NAME|step-tsc CPU CYCLES|slew PPM\n");
+	fprintf(stderr,
+		"usage: lab-work wake | spin NAME | exits NAME | step-tsc CPU CYCLES | slew PPM |\n"
+		"                alter SOURCE TARGET FROM TO\n");
 	return 2;
 }

@@ -171,12 +171,13 @@ int64_t ring_add(struct ring *ring, int64_t raw, enum sim_event_type type, int32
 	if (page->bytes.count + 12 + size > (size_t)ring->parameters->page_size)
 		end_page(ring);
 	if (!page->bytes.count) {
-		ring->last_raw = raw;
+		ring->last_raw = ring->written_raw = raw;
 		put_uint(page, 8, raw);
 		put_zeros(page, ring->parameters->long_size);
 	}
 	/* Like the kernel, it lets time go back only on a new page. */
-	delta = MAX(raw - ring->last_raw, 0);
+	delta = MAX(raw - (ring->parameters->runs_ahead ? ring->written_raw : ring->last_raw), 0);
+	ring->written_raw = raw;
 	ring->last_raw += delta;
 	if (delta >> 27) {
 		put_record_header(page, 30, delta & ((1 << 27) - 1));

@@ -40,7 +40,8 @@ struct ring {
 	const struct sim_parameters *parameters;
 	struct writer data, chunk, page;
 	uint32_t chunk_count;
-	int64_t last_raw;
+	int64_t last_raw; /* as a reader sees it */
+	int64_t written_raw;
 	bool lost;
 };
 

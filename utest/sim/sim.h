@@ -53,6 +53,7 @@ enum sim_codec {
 	X(late_drift_ppb, 0) /* added from the middle on */                               \
 	X(step, STEP_NONE)                                                                \
 	X(step_us, 0)                                                                     \
+	X(runs_ahead, 0) /* after a backward step a page's times go on, and do not stand still */ \
 	X(loses_events, 0)                                                                \
 	X(impossible_events, 0)                                                           \
 	X(table, TABLE_NONE)                                                              \

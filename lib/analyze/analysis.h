@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Where each VM's time went. Durations are in the scene's units. */
+#ifndef ANALYZE_ANALYSIS_H
+#define ANALYZE_ANALYSIS_H
+
+#include "analyze/histogram.h"
+#include "analyze/holders.h"
+
+#define STALLS_KEPT 10
+#define STALL_HOLDERS 3
+
+/* Exits with something in common. Those that are not whole count, but have no duration. */
+struct exit_group {
+	uint64_t key;
+	int name; /* in the analysis's names */
+	bool is_halt;
+	uint64_t count;
+	uint64_t uncertain_count; /* the guest task may have been another */
+	uint64_t overhead_count; /* a tracing task caused them */
+	int64_t stolen; /* the part of their total that was waiting for a CPU */
+	struct histogram durations;
+};
+
+struct exit_table {
+	VEC(struct exit_group) groups; /* in the end, the costliest first and halts last */
+	struct index index;
+};
+
+/* Time for which a vCPU was ready to run while something else had its CPU. */
+struct theft {
+	int holder, victim; /* names: a host task or VM, and a guest task */
+	enum holder_kind kind;
+	bool guest_was_idle;
+	int64_t duration;
+	int64_t uncertain; /* the part for which the victim may have been another */
+};
+
+typedef VEC(struct theft) thefts_t;
+
+/* The part of one exit in which the guest wanted to run. */
+struct vcpu_stall {
+	struct span time;
+	int cpu, host_cpu;
+	int reason, task; /* names; the task is -1 until its run ends */
+	bool uncertain;
+	int64_t stolen;
+	size_t holder_count;
+	struct theft holders[STALL_HOLDERS];
+};
+
+struct vm_analysis {
+	const struct vm *vm;
+	struct span span;
+	int64_t (*times)[STATE_COUNT]; /* for each vCPU */
+	struct exit_table reasons, tasks, functions;
+	thefts_t thefts; /* by holder and victim, the largest first */
+	struct index theft_index;
+	size_t stall_count;
+	struct vcpu_stall stalls[STALLS_KEPT]; /* the longest first */
+};
+
+struct analysis {
+	struct scene *scene;
+	struct names names;
+	VEC(struct vm_analysis) vms;
+	notes_t notes;
+};
+
+/* With @all, over the host's whole trace. analysis_free() is due even after a failure. */
+int analyze(struct analysis *analysis, struct scene *scene, bool all);
+void analysis_free(struct analysis *analysis);
+
+/* Sum the thefts from busy guest tasks, or from an idle guest, by holder or by victim. */
+int thefts_sum(const struct vm_analysis *vm, bool idle, bool by_holder, thefts_t *sums);
+
+/* Private to analyze/. */
+struct exit_group *exit_table_group(struct exit_table *table, uint64_t key, int name);
+int analysis_finish(struct analysis *analysis);
+
+static inline const char *analysis_name(const struct analysis *analysis, int name)
+{
+	return names_text(&analysis->names, name);
+}
+
+#endif

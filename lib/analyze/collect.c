@@ -1,0 +1,430 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * One pass over the scene. What happens to a vCPU is held back until its guest task leaves the
+ * CPU: only then is that task's final name known, and whether a switch came too close to tell.
+ */
+#include "analyze/analysis.h"
+
+#define HELD_MAX 512
+#define USER_SPACE_KEY 0
+
+struct held_exit {
+	struct vm_exit exit;
+	int64_t end, stolen;
+};
+
+struct held_theft {
+	struct theft theft;
+	struct span gap; /* from the exit to the end of the wait */
+};
+
+/* What is held for one vCPU. */
+struct ledger {
+	struct vm_analysis *result;
+	struct scene_vcpu *vcpu;
+	int64_t accounted_until, run_start;
+	int64_t times[STATE_COUNT];
+	VEC(struct held_exit) exits;
+	VEC(struct held_theft) thefts;
+	struct vcpu_stall stall; /* of the open exit */
+	int64_t awake_since; /* when the open exit, if it is a halt, stopped being one */
+	bool has_unnamed_stall;
+	bool in_guest_trace;
+};
+
+struct collector {
+	struct analysis *analysis;
+	struct scene *scene;
+	struct ledger *ledgers;
+	struct history **histories;
+	struct ledger *robbed;
+	struct span gap;
+	bool stopping;
+};
+
+static int intern(struct collector *collector, const char *text)
+{
+	return names_intern(&collector->analysis->names, text, SIZE_MAX);
+}
+
+static struct span clip(const struct ledger *ledger, int64_t from, int64_t to)
+{
+	return span_meet((struct span){ from, to }, ledger->result->span);
+}
+
+static void account(struct ledger *ledger, int64_t time)
+{
+	struct span span = clip(ledger, ledger->accounted_until, time);
+
+	ledger->times[ledger->vcpu->state] += MAX(span.max - span.min, 0);
+	ledger->accounted_until = MAX(ledger->accounted_until, time);
+}
+
+/* Whether the switch that began or that ends the run could truly be on the other side of @gap. */
+static bool is_uncertain(const struct ledger *ledger, struct span gap, int64_t run_end)
+{
+	struct span error = ledger->vcpu->error;
+
+	return ledger->vcpu->vm->guest && ((wide_t)ledger->run_start - error.min >= gap.max ||
+					   (wide_t)run_end - error.max <= gap.min);
+}
+
+static int count_exit(struct exit_group *group, const struct held_exit *held, bool uncertain,
+		      bool overhead)
+{
+	if (!group)
+		return -1;
+	group->is_halt = held->exit.is_halt;
+	group->count++;
+	group->uncertain_count += uncertain;
+	group->overhead_count += overhead;
+	if (!held->exit.is_whole)
+		return 0;
+	group->stolen += held->stolen;
+	return histogram_add(&group->durations, held->end - held->exit.time);
+}
+
+static int book_exits(struct collector *collector, struct ledger *ledger, int task, int64_t run_end)
+{
+	bool overhead = is_tracing_task(analysis_name(collector->analysis, task));
+	struct vm_analysis *result = ledger->result;
+
+	vec_for_each(held, &ledger->exits) {
+		bool uncertain =
+			is_uncertain(ledger, (struct span){ held->exit.time, held->end }, run_end);
+		/* Functions are named at the end, so that only one guest's symbols are in memory.
+		 */
+		uint64_t rip = held->exit.rip >> 63 || (held->exit.rip >> 30) == 3 ? held->exit.rip
+										   : USER_SPACE_KEY;
+
+		if (count_exit(exit_table_group(&result->reasons, held->exit.reason, -1), held,
+			       uncertain, overhead))
+			return -1;
+		if (!held->exit.is_halt && result->vm->guest &&
+		    (count_exit(exit_table_group(&result->tasks, task, task), held, uncertain,
+				overhead) ||
+		     count_exit(exit_table_group(&result->functions, rip, -1), held, false,
+				overhead)))
+			return -1;
+	}
+	return 0;
+}
+
+static int book_thefts(struct ledger *ledger, int task, bool idle, int64_t run_end)
+{
+	struct vm_analysis *result = ledger->result;
+
+	vec_for_each(held, &ledger->thefts) {
+		struct theft theft = { held->theft.holder,
+				       task,
+				       held->theft.kind,
+				       idle || held->theft.guest_was_idle,
+				       0,
+				       0 };
+		uint64_t key =
+			((uint64_t)theft.holder << 32 | (uint64_t)task << 8 | theft.kind << 1) +
+			theft.guest_was_idle;
+		size_t at = index_find(&result->theft_index, key);
+
+		if (at == INDEX_NONE) {
+			at = result->thefts.count;
+			if (index_set(&result->theft_index, key, at) ||
+			    vec_push(&result->thefts, theft))
+				return -1;
+		}
+		result->thefts.at[at].duration += held->theft.duration;
+		if (is_uncertain(ledger, held->gap, run_end))
+			result->thefts.at[at].uncertain += held->theft.duration;
+	}
+	return 0;
+}
+
+/* A @task of -1 takes back the stalls of a run that the filter does not want. */
+static void name_stalls(struct ledger *ledger, int task, int64_t run_end)
+{
+	struct vm_analysis *result = ledger->result;
+	size_t kept = 0;
+
+	for (struct vcpu_stall *stall = result->stalls;
+	     stall < result->stalls + result->stall_count; stall++) {
+		if (stall->cpu == ledger->vcpu->cpu && stall->task < 0) {
+			if (task < 0)
+				continue;
+			stall->task = task;
+			stall->uncertain = is_uncertain(ledger, stall->time, run_end);
+		}
+		result->stalls[kept++] = *stall;
+	}
+	result->stall_count = kept;
+	ledger->has_unnamed_stall = false;
+}
+
+static struct task guest_task(const struct collector *collector, const struct ledger *ledger)
+{
+	const struct vm *vm = ledger->vcpu->vm;
+	const struct scene_machine *machine = &collector->scene->machines.at[vm->machine];
+
+	return vm->guest && ledger->in_guest_trace ? machine->seats.at[ledger->vcpu->cpu].task
+						   : (struct task){ .pid = NO_PID };
+}
+
+/* @run_end is TIME_LIMIT if the task goes on. */
+static int book(struct collector *collector, struct ledger *ledger, int64_t run_end)
+{
+	size_t machine = ledger->vcpu->vm->machine;
+	struct task task = guest_task(collector, ledger);
+	bool wanted = filter_takes_task(collector->scene, machine, &task);
+	int name = -1;
+
+	if (wanted && (ledger->exits.count || ledger->thefts.count)) {
+		name = intern(collector, task_name(collector->scene, machine, &task).text);
+		if (name < 0 || book_exits(collector, ledger, name, run_end) ||
+		    book_thefts(ledger, name, !task.pid, run_end))
+			return -1;
+	}
+	if (ledger->has_unnamed_stall)
+		name_stalls(ledger, name, run_end);
+	for (int state = 0; state < STATE_COUNT; state++) {
+		ledger->result->times[ledger->vcpu->cpu][state] +=
+			wanted ? ledger->times[state] : 0;
+		ledger->times[state] = 0;
+	}
+	ledger->exits.count = ledger->thefts.count = 0;
+	return 0;
+}
+
+static void note_holder(struct vcpu_stall *stall, struct theft theft)
+{
+	struct theft *slot = stall->holders;
+
+	stall->stolen += theft.duration;
+	while (slot < stall->holders + stall->holder_count &&
+	       (slot->holder != theft.holder || slot->kind != theft.kind))
+		slot++;
+	if (slot < stall->holders + stall->holder_count)
+		theft.duration += slot->duration;
+	else if (stall->holder_count < STALL_HOLDERS)
+		stall->holder_count++;
+	else if ((--slot)->duration >= theft.duration)
+		return;
+	for (; slot > stall->holders && slot[-1].duration < theft.duration; slot--)
+		slot[0] = slot[-1];
+	*slot = theft;
+}
+
+static int blame(void *context, const struct task *task, int64_t duration)
+{
+	struct collector *collector = context;
+	struct ledger *ledger = collector->robbed;
+	struct short_text name = task_name(collector->scene, 0, task);
+	struct theft theft = { .kind = holder_kind(collector->scene, ledger->vcpu->vm, task, &name),
+			       .duration = duration };
+
+	theft.holder = intern(collector, name.text);
+	theft.guest_was_idle = ledger->vcpu->exit.reason >= 0 && ledger->vcpu->exit.is_halt;
+	note_holder(&ledger->stall, theft);
+	if (theft.holder < 0 ||
+	    vec_push(&ledger->thefts, (struct held_theft){ theft, collector->gap }))
+		return -1;
+	return ledger->thefts.count < HELD_MAX ? 0 : book(collector, ledger, TIME_LIMIT);
+}
+
+static int state_ends(void *context, struct scene_vcpu *vcpu, int64_t time)
+{
+	struct collector *collector = context;
+	struct ledger *ledger = vcpu->user;
+	int cpu = vcpu->wait_cpu;
+
+	if (!ledger)
+		return 0;
+	account(ledger, time);
+	if (vcpu->state == STATE_HALTED)
+		ledger->awake_since = time;
+	if (vcpu->state != STATE_PREEMPTED && vcpu->state != STATE_WAKING)
+		return 0;
+	collector->robbed = ledger;
+	collector->gap =
+		(struct span){ vcpu->exit.reason >= 0 ? vcpu->exit.time : vcpu->since, time };
+	ledger->stall.host_cpu = cpu;
+	return history_split(cpu < 0 ? NULL : collector->histories[cpu],
+			     cpu < 0 ? NULL : &collector->scene->machines.at[0].seats.at[cpu],
+			     clip(ledger, vcpu->since, time), blame, collector);
+}
+
+static int keep_stall(struct collector *collector, struct ledger *ledger, struct span time)
+{
+	struct vm_analysis *result = ledger->result;
+	struct vcpu_stall *stall = &ledger->stall;
+	size_t at = result->stall_count;
+	struct task task;
+
+	if (at == STALLS_KEPT && span_width(time) <= span_width(result->stalls[at - 1].time))
+		return 0;
+	/* Another task's stall must not push out one that is wanted. */
+	task = guest_task(collector, ledger);
+	if (!filter_takes_task(collector->scene, ledger->vcpu->vm->machine, &task) && task.comm[0])
+		return 0;
+	stall->time = time;
+	stall->cpu = ledger->vcpu->cpu;
+	stall->host_cpu = stall->holder_count ? stall->host_cpu : ledger->vcpu->host_cpu;
+	stall->task = -1;
+	stall->reason = intern(collector,
+			       names_text(&collector->scene->reasons, ledger->vcpu->exit.reason));
+	if (at < STALLS_KEPT)
+		result->stall_count++;
+	else
+		at--;
+	for (; at && span_width(result->stalls[at - 1].time) < span_width(time); at--)
+		result->stalls[at] = result->stalls[at - 1];
+	result->stalls[at] = *stall;
+	ledger->has_unnamed_stall = true;
+	return stall->reason < 0 ? -1 : 0;
+}
+
+static int exit_ends(void *context, struct scene_vcpu *vcpu, int64_t time)
+{
+	struct collector *collector = context;
+	struct ledger *ledger = vcpu->user;
+	const struct vm_exit *exit = &vcpu->exit;
+	struct span stalled;
+	int ret = 0;
+
+	if (!ledger)
+		return 0;
+	stalled = (struct span){ exit->is_halt ? ledger->awake_since : exit->time, time };
+	if (span_holds(ledger->result->span, exit->time)) {
+		ret = vec_push(&ledger->exits,
+			       (struct held_exit){ *exit, time, ledger->stall.stolen });
+		if (!ret && exit->is_whole && stalled.max > stalled.min &&
+		    stalled.min <= ledger->result->span.max)
+			ret = keep_stall(collector, ledger, stalled);
+	}
+	ledger->stall.stolen = 0;
+	ledger->stall.holder_count = 0;
+	return ret || ledger->exits.count < HELD_MAX ? ret : book(collector, ledger, TIME_LIMIT);
+}
+
+static int seat_changes(void *context, size_t machine, int cpu, int64_t time)
+{
+	struct collector *collector = context;
+	struct scene_vcpu *vcpu = scene_guest_vcpu(collector->scene, machine, cpu);
+	struct ledger *ledger = vcpu ? vcpu->user : NULL;
+
+	if (!machine) {
+		if (!collector->histories[cpu])
+			collector->histories[cpu] = alloc_zeroed(1, sizeof(struct history));
+		if (!collector->histories[cpu])
+			return -1;
+		history_add(collector->histories[cpu],
+			    &collector->scene->machines.at[0].seats.at[cpu]);
+	}
+	if (!ledger)
+		return 0;
+	account(ledger, time);
+	if (book(collector, ledger, collector->stopping ? TIME_LIMIT : time))
+		return -1;
+	ledger->run_start = time;
+	return 0;
+}
+
+static int add_vm(struct collector *collector, struct vm *vm, bool all, size_t *ledgers)
+{
+	struct scene *scene = collector->scene;
+	struct vm_analysis *result = vec_add(&collector->analysis->vms);
+	bool narrowed = scene->filter.time.min > -TIME_LIMIT && scene->filter.time.max < TIME_LIMIT;
+
+	result->vm = vm;
+	result->span =
+		all || narrowed || span_is_empty(vm->span) ? scene->machines.at[0].span : vm->span;
+	result->span = span_meet(result->span, scene->filter.time);
+	result->times = alloc_zeroed(vm->cpus.count, sizeof(*result->times));
+	vec_for_each(vcpu, &vm->cpus) {
+		struct ledger *ledger = &collector->ledgers[(*ledgers)++];
+
+		*ledger = (struct ledger){ .result = result,
+					   .vcpu = vcpu,
+					   .accounted_until = -TIME_LIMIT,
+					   .run_start = -TIME_LIMIT };
+		vcpu->user = vcpu->selected ? ledger : NULL;
+	}
+	return result->times ? 0 : -1;
+}
+
+/*
+ * Outside a guest's trace nothing says which task ran, so each of its two ends closes a run.
+ * @next becomes the time of the next such end.
+ */
+static int cross_trace_ends(struct collector *collector, size_t count, int64_t *next)
+{
+	*next = TIME_LIMIT;
+	for (struct ledger *ledger = collector->ledgers; ledger < collector->ledgers + count;
+	     ledger++) {
+		struct span span = collector->scene->machines.at[ledger->vcpu->vm->machine].span;
+		int64_t now = collector->scene->event_time;
+
+		if (ledger->in_guest_trace != span_holds(span, now) && ledger->vcpu->user) {
+			account(ledger, ledger->in_guest_trace ? span.max : span.min);
+			if (book(collector, ledger, TIME_LIMIT))
+				return -1;
+			ledger->in_guest_trace = !ledger->in_guest_trace;
+		}
+		if (now <= span.max)
+			*next = MIN(*next, now < span.min ? span.min : span.max + 1);
+	}
+	return 0;
+}
+
+static int play(struct collector *collector, size_t count)
+{
+	static const struct scene_hooks hooks = { state_ends, exit_ends, seat_changes };
+	struct scene *scene = collector->scene;
+	int64_t next_end = -TIME_LIMIT;
+	int ret = scene_play(scene, &hooks, collector, false);
+
+	while (!ret && (ret = scene_peek(scene)) > 0) {
+		
+		ret = scene->event_time >= next_end ? cross_trace_ends(collector, count, &next_end)
+						    : 0;
+		if (!ret)
+			ret = scene_apply(scene);
+	}
+	collector->stopping = true;
+	if (!ret)
+		ret = scene_stop(scene);
+	for (struct ledger *ledger = collector->ledgers;
+	     !ret && ledger < collector->ledgers + count; ledger++)
+		ret = ledger->vcpu->user ? book(collector, ledger, TIME_LIMIT) : 0;
+	return ret;
+}
+
+int analyze(struct analysis *analysis, struct scene *scene, bool all)
+{
+	size_t host_cpus = scene->machines.at[0].seats.count, count = 0;
+	struct collector collector = {
+		.analysis = analysis,
+		.scene = scene,
+		.ledgers = alloc_zeroed(scene->vcpus.count, sizeof(struct ledger)),
+		.histories = alloc_zeroed(host_cpus, sizeof(struct history *))
+	};
+	int ret;
+
+	*analysis = (struct analysis){ .scene = scene };
+	ret = collector.ledgers && collector.histories
+		      ? vec_reserve(&analysis->vms, scene->vms.count)
+		      : -1;
+	vec_for_each(vm, &scene->vms) {
+		if (!ret && vm->selected)
+			ret = add_vm(&collector, vm, all, &count);
+	}
+	if (!ret)
+		ret = play(&collector, count);
+	for (size_t i = 0; i < count; i++) {
+		vec_free(&collector.ledgers[i].exits);
+		vec_free(&collector.ledgers[i].thefts);
+	}
+	for (size_t cpu = 0; collector.histories && cpu < host_cpus; cpu++)
+		free(collector.histories[cpu]);
+	free(collector.histories);
+	free(collector.ledgers);
+	return ret ? ret : analysis_finish(analysis);
+}

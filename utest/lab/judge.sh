@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+#
+# Judging what a scenario left in the current folder. NAME is a recording's folder, and a guest
+# is known by its CID (default 3) and, if it differs from that, its name.
+
+status_is() {
+	equal "$(cat "$1/status")" "$2" || { cat "$1/output" && false; }
+}
+
+# in_place NAME [CID [GUEST]]: 97 % and 1,000 of the events covered, and none of those misplaced.
+in_place() {
+	local total covered misplaced
+	status_is "$1" 0 || return
+	read -r total covered misplaced < <(placement "$1/trace.dat" "$1/trace-${3:-${2:-3}}.dat" "$1/truth-${2:-3}")
+	echo "$covered of $total covered, $misplaced misplaced"
+	((covered >= 1000 && covered * 100 >= total * 97 && misplaced == 0))
+}
+
+is_exact() {
+	equal "$(true_error "$1/trace-3.dat" "$1/truth-3" | cut -d ' ' -f 2- | sort -u)" "0 0"
+}
+
+# worst_cycles NAME: the largest error of any event.
+worst_cycles() {
+	true_error "$1/trace-3.dat" "$1/truth-3" |
+		awk '{ if (-$2 > worst) worst = -$2; if ($3 > worst) worst = $3 } END { print worst + 0 }'
+}
+
+# truth_is_inside NAME: for a recording made with --json.
+truth_is_inside() {
+	local cpu low high seen=0
+	while read -r cpu low high; do
+		seen=1
+		json_holds "$1/summary.json" ".guests[0].cpus[$cpu] | .error_min_cycles != null and
+			.error_min_cycles <= $low and .error_max_cycles >= $high" || return
+	done < <(true_error "$1/trace-3.dat" "$1/truth-3")
+	((seen))
+}
+
+# has_full_map NAME [CID [GUEST]]: the host file names each vCPU's true thread.
+has_full_map() {
+	equal "$(trace-cmd dump --options -i "$1/trace.dat" |
+		awk -v name="${3:-${2:-3}}" '/Guest name/ { ours = $1 == name } ours && /guest cpu, host pid/ { print $2 }')" \
+		"$(cut -d ' ' -f 1 "$1/truth-${2:-3}")"
+}
+
+prints_seconds() {
+	trace-cmd report -i "$1/trace.dat" -i "$1/trace-3.dat" | awk '
+		/^ *trace.*\.dat:.*\] *[0-9]+\.[0-9]+: / { seconds++ }
+		/^ *trace.*\.dat:.*\] *[0-9]+: / { cycles++ }
+		END { exit !seconds || cycles }'
+}
+
+left_nothing() {
+	equal "$(cat "$1/leftovers")$(find "$1" -name '*.tracesync')" ""
+}

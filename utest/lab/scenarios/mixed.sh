@@ -1,0 +1,48 @@
+# shellcheck shell=dash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+# shellcheck disable=SC2034
+extras=debian13
+newer="env PATH=/debian13/bin:$PATH"
+
+# altered NAME FROM TO: a copy of trace-cmd in /tmp/NAME with a string changed.
+altered() {
+	mkdir "/tmp/$1"
+	lab-work alter /usr/bin/trace-cmd "/tmp/$1/trace-cmd" "$2" "$3"
+}
+
+inside() {
+	guest_up 3
+	recording stock-recorder trace-cmd record --notimeout -C x86-tsc -e kvm_entry -e kvm_exit \
+		-A 3 -e sched_switch -e sched_waking sleep 2
+	tracesync sync stock-recorder/trace.dat >stock-recorder/sync.out
+	recording proxy tracesync record --proxy 2 sleep 1
+	altered hidden tracecmd_tsync_proto_register tracecmd_tsync_proto_registe_
+	recording no-symbols env PATH="/tmp/hidden:$PATH" tracesync record --notimeout -A 3 sleep 2
+	altered future 3.1.6 9.9.9
+	recording unknown env PATH="/tmp/future:$PATH" tracesync record --notimeout -A 3 sleep 2
+	wrapper=$newer record_blind new-old -A 3 sleep 2
+	agent_start 3 "$newer tracesync agent"
+	wrapper=$newer record_blind new-new -A 3 sleep 2
+	record_blind old-new -A 3 sleep 2
+	agent_start 3 "trace-cmd agent"
+	recording stock-agent tracesync record --notimeout -A 3 sleep 2
+}
+
+judge() {
+	expect "a stock recorder with our agent records, and sync mends it" in_place stock-recorder
+	expect "our recorder with a stock agent: in place" in_place stock-agent
+	expect "our recorder with a stock agent says so" has stock-agent/output "a stock protocol ran, since its agent"
+	expect "--proxy is refused" status_is proxy 2
+	expect "--proxy is refused with the reason" has proxy/output "swaps the roles"
+	expect "a trace-cmd without symbols: in place" in_place no-symbols
+	expect "a trace-cmd without symbols is recognized" has no-symbols/output "exports no symbols.*will run"
+	expect "an unknown trace-cmd: in place" in_place unknown
+	expect "an unknown trace-cmd does not get the protocol" lacks unknown/output "Negotiated tracesync"
+	for name in new-old new-new old-new; do
+		expect "$name with trace-cmd 3.3: in place" in_place "$name"
+		expect "$name with trace-cmd 3.3: exact" is_exact "$name"
+	done
+	expect "3.3 wrote the host's file" has new-new/trace.dat '3\.3\.[0-9] '
+	expect "3.3 wrote the guest's file" has old-new/trace-3.dat '3\.3\.[0-9] '
+}
