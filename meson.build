@@ -18,6 +18,8 @@ tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system')
 zlib = dependency('zlib')
 zstd = dependency('libzstd')
 jansson = dependency('jansson', version: '>= 2.13')
+urcu = dependency('liburcu-bp')
+babeltrace = dependency('babeltrace2', required: get_option('lttng'))
 threads = dependency('threads')
 math = cc.find_library('m')
 

@@ -50,7 +50,7 @@ const struct arguments *parse_arguments(int argc, char **argv, const struct opti
 		ret = parser->takes_words ? parser->take(parser->context, 0, argv[optind])
 					  : vec_push(&arguments.paths, argv[optind]);
 	if (!ret && !arguments.paths.count)
-		ret = vec_push(&arguments.paths, "trace.dat");
+		ret = vec_push(&arguments.paths, DEFAULT_INPUT);
 	if (ret)
 		exit(report_bad_usage());
 	return &arguments;

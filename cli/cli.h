@@ -25,8 +25,9 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command agent_command, check_command, doctor_command, record_command,
-	sync_command;
+extern const struct command agent_command, analyze_command, check_command, clocks_command,
+	doctor_command, export_command, record_command, report_command, sync_command,
+	timeconv_command;
 
 /* Options that several commands take. A command's own start at OPT_OWN. */
 enum {
@@ -49,6 +50,8 @@ enum {
 #define INPUT_USAGE                                                                           \
 	"  -i FILE           an input file, like FILE (default: trace.dat and its guests')\n" \
 	"  --tsc-khz KHZ     the TSC's frequency, if the files do not give it\n"
+
+#define DEFAULT_INPUT "trace.dat"
 
 struct arguments {
 	VEC(const char *) paths;
@@ -100,6 +103,9 @@ struct long_text quoted(const char *text);
 /* A string value of any bytes. */
 json_t *json_text(const char *text);
 json_t *json_notes(const notes_t *notes);
+
+/* Sets NAME_ns, or with @cycles NAME_cycles and a null NAME_ns. TIME_LIMIT becomes null. */
+void json_set_time(json_t *object, const char *name, int64_t time, bool cycles);
 
 /* Prints and frees @value. Returns @status, or STATUS_ERROR. */
 int print_json(json_t *value, int status);

@@ -8,7 +8,8 @@
 #include "dat/formats.h"
 
 static const struct command *const commands[] = {
-	&record_command, &agent_command, &doctor_command, &check_command, &sync_command,
+	&record_command,  &agent_command,  &doctor_command, &check_command,  &sync_command,
+	&analyze_command, &report_command, &export_command, &clocks_command, &timeconv_command,
 };
 
 static const struct command *running;
@@ -38,8 +39,8 @@ int report_bad_usage(void)
 static void on_crash(int signal_number)
 {
 	static const char reason[] =
-		": damaged: libtraceevent cannot handle its event formats or events\n";
-	const char *path = dat_file_in_libtraceevent;
+		": damaged: its event formats or events crash the library that reads them\n";
+	const char *path = file_in_foreign_parser;
 	char text[PATH_MAX + sizeof(reason) + 16] = "tracesync: ";
 
 	if (!path) {
@@ -52,7 +53,7 @@ static void on_crash(int signal_number)
 	_exit(STATUS_ERROR);
 }
 
-/* libtraceevent trusts what it parses. Nothing is being written while it runs. */
+/* No trace is being changed while those libraries run. */
 static void catch_library_crashes(void)
 {
 	static const int signals[] = { SIGSEGV, SIGBUS, SIGFPE, SIGABRT };

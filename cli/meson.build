@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 cli_sources = files(
   'agent.c',
+  'analyze/analyze.c',
+  'analyze/json.c',
+  'analyze/plot.c',
   'arguments.c',
   'check.c',
   'checkplot.c',
+  'clocks.c',
   'doctor.c',
+  'export.c',
   'main.c',
   'output.c',
   'present.c',
@@ -13,7 +18,10 @@ cli_sources = files(
   'record/request.c',
   'record/summary.c',
   'record/watchdog.c',
+  'report.c',
   'svg.c',
   'sync.c',
+  'timeconv.c',
   'tracecmd.c',
+  'view.c',
 )

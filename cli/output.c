@@ -99,6 +99,18 @@ json_t *json_notes(const notes_t *notes)
 	return array;
 }
 
+void json_set_time(json_t *object, const char *name, int64_t time, bool cycles)
+{
+	char key[64];
+
+	snprintf(key, sizeof(key), "%s_ns", name);
+	if (cycles) {
+		json_object_set_new(object, key, json_null());
+		snprintf(key, sizeof(key), "%s_cycles", name);
+	}
+	json_object_set_new(object, key, time == TIME_LIMIT ? json_null() : json_integer(time));
+}
+
 int print_json(json_t *value, int status)
 {
 	if (!value) {

@@ -45,6 +45,27 @@ void print_paths(FILE *out, const struct fileset *files, const char *first_prefi
 	fputc('\n', out);
 }
 
+FILE *create_output(const char *path, const struct fileset *inputs)
+{
+	FILE *out;
+
+	if (fileset_holds(inputs, path)) {
+		failure_set("%s is an input; write to another file", path);
+		return NULL;
+	}
+	out = fopen(path, "we");
+	if (!out)
+		failure_set("%s: %m", path);
+	return out;
+}
+
+int close_output(FILE *out, const char *path)
+{
+	bool failed = ferror(out);
+
+	return fclose(out) || failed ? fail("%s: cannot write: %m", path) : 0;
+}
+
 int verdict_status(enum verdict verdict)
 {
 	return verdict == IN_SYNC	? STATUS_OK
@@ -107,13 +128,8 @@ void print_notes(const notes_t *notes)
 
 struct short_text shown_text(const struct dat_timing *host, int64_t host_raw)
 {
-	int64_t shown = time_clamp((int64_t)stock_shown(host, host_raw));
-	struct short_text out;
-
-	if (host->tsc2nsec.mult || !clock_counts_cycles(host->clock))
-		return seconds_text(shown);
-	snprintf(out.text, sizeof(out.text), "%" PRId64, shown);
-	return out;
+	return time_text(time_clamp((int64_t)stock_shown(host, host_raw)),
+			 !host->tsc2nsec.mult && clock_counts_cycles(host->clock));
 }
 
 static void set_span(json_t *object, const char *prefix, const char *unit, struct span span,

@@ -22,6 +22,10 @@ struct long_text journal_folder(const char *host_path);
 void print_paths(FILE *out, const struct fileset *files, const char *first_prefix,
 		 const char *prefix);
 
+/* Create an output file, unless that would destroy one of @inputs. */
+FILE *create_output(const char *path, const struct fileset *inputs);
+int close_output(FILE *out, const char *path);
+
 int verdict_status(enum verdict verdict);
 struct short_text verdict_coloured(enum verdict verdict);
 

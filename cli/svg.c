@@ -3,24 +3,6 @@
 
 #include "svg.h"
 
-FILE *create_output(const char *path, const struct fileset *inputs)
-{
-	FILE *out = NULL;
-
-	if (fileset_holds(inputs, path))
-		failure_set("%s is an input; write to another file", path);
-	else if (!(out = fopen(path, "we")))
-		failure_set("%s: %m", path);
-	return out;
-}
-
-int close_output(FILE *out, const char *path)
-{
-	bool failed = ferror(out);
-
-	return fclose(out) || failed ? fail("%s: cannot write: %m", path) : 0;
-}
-
 void svg_begin(FILE *out, int height)
 {
 	fprintf(out,

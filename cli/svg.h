@@ -8,10 +8,6 @@
 
 #define SVG_WIDTH 960
 
-/* Create an output file, unless that would destroy one of @inputs. */
-FILE *create_output(const char *path, const struct fileset *inputs);
-int close_output(FILE *out, const char *path);
-
 void svg_begin(FILE *out, int height);
 void svg_end(FILE *out);
 

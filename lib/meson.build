@@ -36,6 +36,7 @@ live_sources = files(
 )
 
 offline_sources = files(
+  'clock/snapshot.c',
   'dat/codec.c',
   'dat/commit.c',
   'dat/cursor.c',
@@ -55,6 +56,12 @@ offline_sources = files(
   'analyze/names.c',
   'analyze/play.c',
   'analyze/scene.c',
+  'import/cells.c',
+  'import/log.c',
+  'import/lttng.c',
+  'import/perfscript.c',
+  'import/place.c',
+  'import/table.c',
   'pass/edit.c',
   'pass/fileset.c',
   'pass/gather.c',
@@ -64,6 +71,7 @@ offline_sources = files(
   'pass/recording.c',
   'pass/solve.c',
   'pass/stored.c',
+  'pass/timebase.c',
   'pass/verdict.c',
   'pass/verify.c',
   'vcpu/align.c',
@@ -85,6 +93,26 @@ core = declare_dependency(include_directories: includes, dependencies: needs,
 needs = [core, tracefs, traceevent]
 live = declare_dependency(dependencies: needs,
   link_with: static_library('live', live_sources, dependencies: needs, pic: true))
-needs = [live, tracecmd, zlib, zstd]
+needs = [live, tracecmd, zlib, zstd, babeltrace]
 offline = declare_dependency(dependencies: needs,
-  link_with: static_library('offline', offline_sources, dependencies: needs, pic: true))
+  link_with: static_library('offline', offline_sources, dependencies: needs, pic: true,
+    c_args: babeltrace.found() ? '-DHAVE_BABELTRACE' : []))
+
+# _LGPL_SOURCE inlines RCU's read side. The library stays loaded, since it has fork handlers.
+library = shared_library('tracesync', 'public/clock.c', 'public/recording.c',
+  version: '1.0.0',
+  include_directories: 'include',
+  c_args: '-D_LGPL_SOURCE',
+  dependencies: [offline, urcu],
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'public/tracesync.map',
+    '-Wl,-z,nodelete'],
+  link_depends: 'public/tracesync.map',
+  install: true,
+)
+public = declare_dependency(include_directories: 'include', link_with: library)
+install_headers('include/tracesync.h')
+import('pkgconfig').generate(
+  name: 'tracesync',
+  description: 'Read trace clocks, and map guest times to host times',
+  libraries: '-L${libdir} -ltracesync',
+)

@@ -8,11 +8,24 @@ executable('sim', 'sim/main.c', link_with: simulator, dependencies: core)
 harness = static_library('harness', 'unit/harness.c', 'unit/pair.c',
   dependencies: [offline, cmocka])
 
-foreach name : ['simulations']
+foreach name : ['analysis', 'clock', 'files', 'import', 'library', 'probe', 'recorder',
+  'simulations', 'solver', 'timebase']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c',
-    link_with: [harness, simulator], dependencies: [offline, cmocka]), timeout: 600)
+    name == 'recorder' ? ['../cli/record/request.c', '../plugin/abi.c'] : [],
+    include_directories: '../cli',
+    link_with: [harness, simulator],
+    dependencies: [offline, cmocka, jansson, name == 'library' ? public : []]), timeout: 600)
 endforeach
+
+if get_option('fuzzer')
+  executable('fuzzer', 'fuzz/files.c', 'fuzz/fuzz.c', 'fuzz/streams.c',
+    link_with: simulator, dependencies: offline, link_args: '-fsanitize=fuzzer')
+endif
 
 if host_machine.cpu_family() == 'x86_64'
   executable('lab-work', 'lab/work.c')
+  lttng = dependency('lttng-ust', required: get_option('lttng'), include_type: 'system')
+  if lttng.found()
+    executable('lab-app', 'lab/app.c', dependencies: [public, lttng])
+  endif
 endif

@@ -236,6 +236,7 @@ static void explain_failure(struct recorder *recorder, int status)
 	warn("trace-cmd failed with status %d, and the recording is not usable", status);
 	journals_load(recorder->journal_folder, &sessions);
 	vec_for_each(guest, &request->guests) {
+		bool is_cid = !guest->peer[strspn(guest->peer, "0123456789")];
 		const struct session_facts *facts = NULL;
 
 		vec_for_each(session, &sessions) {
@@ -250,8 +251,9 @@ static void explain_failure(struct recorder *recorder, int status)
 			     "(an unknown event or clock?), or it needs --notimeout on both sides",
 			     guest->name);
 		else if (status < SIGNAL_STATUS_BASE || status > SIGNAL_STATUS_BASE + NSIG)
-			warn("guest %s was never probed; is its agent running and free? Try: tracesync doctor %s",
-			     guest->name, quoted(guest->peer).text);
+			warn("guest %s was never probed; is its agent running and free?%s%s",
+			     guest->name, is_cid ? " Try: tracesync doctor " : "",
+			     is_cid ? guest->peer : "");
 	}
 	sessions_free(&sessions);
 	journals_remove(recorder->journal_folder);

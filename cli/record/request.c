@@ -154,7 +154,7 @@ int request_parse(struct request *request, int argc, char **argv)
 	bool in_guest = false;
 	int option, copied = 1, ret;
 
-	*request = (struct request){ .output = "trace.dat",
+	*request = (struct request){ .output = DEFAULT_INPUT,
 				     .sources = SOURCES_ALL,
 				     .timeout_ms = DEFAULT_TIMEOUT_MS,
 				     .default_events = true };

@@ -76,14 +76,19 @@ static void print_scale(const char *label, const struct machine *machine)
 /* A guest sends its events a page at a time, so one that fails early may have sent none. */
 static bool is_lost(const struct guest *guest)
 {
-	return span_is_empty(guest->timeline.guest_raw) && guest->session && guest->session->facts.failure[0];
+	return span_is_empty(guest->timeline.guest_raw) && guest->session &&
+	       guest->session->facts.failure[0];
 }
 
-static const char *why_not(const struct outcome *outcome, const struct guest *guest, const struct ruling *ruling)
+static const char *why_not(const struct outcome *outcome, const struct guest *guest,
+			   const struct ruling *ruling)
 {
-	if (is_lost(guest) || (outcome->watchdog->cut.count && span_is_empty(guest->timeline.guest_raw)))
+	if (is_lost(guest) ||
+	    (outcome->watchdog->cut.count && span_is_empty(guest->timeline.guest_raw)))
 		return "it failed before any of its events reached the host";
-	return outcome->request->sources == SOURCES_ALL ? ruling->cause : "there is no evidence of the kind that --method allows";
+	return outcome->request->sources == SOURCES_ALL
+		       ? ruling->cause
+		       : "there is no evidence of the kind that --method allows";
 }
 
 static bool is_synchronized(const struct outcome *outcome, const struct guest *guest,
@@ -106,8 +111,7 @@ static void print_guest(const struct outcome *outcome, const struct recording *r
 	       colour_on(good ? GREEN : RED).text, good ? "synchronized" : "NOT synchronized",
 	       colour_off());
 	if (!good)
-		printf("  %-8s%s\n", "why",
-		       clean(why_not(outcome, guest, ruling)).text);
+		printf("  %-8s%s\n", "why", clean(why_not(outcome, guest, ruling)).text);
 	if (guest->solved) {
 		printf("  %-8s%s\n", "method", sources_text(guest).text);
 		printf("  %-8s%s\n", "error",

@@ -13,7 +13,7 @@ struct exit_group *exit_table_group(struct exit_table *table, uint64_t key, int 
 	if (table->groups.count > NAMES_MAX && key != OTHERS_KEY)
 		return exit_table_group(table, OTHERS_KEY, -1);
 	if (index_set(&table->index, key, table->groups.count) ||
-	    vec_push(&table->groups, (struct exit_group){ .key = key, .name = name }))
+	    vec_push(&table->groups, (struct exit_group){ .key = key, .name = name, .cause = -1 }))
 		return NULL;
 	return vec_last(&table->groups);
 }
@@ -106,6 +106,30 @@ int thefts_sum(const struct vm_analysis *vm, bool idle, bool by_holder, thefts_t
 	return ret;
 }
 
+int64_t vm_times_sum(const struct vm_analysis *vm, int64_t times[STATE_COUNT])
+{
+	wide_t whole = 0;
+
+	for (int state = 0; state < STATE_COUNT; state++) {
+		times[state] = 0;
+		for (size_t cpu = 0; cpu < vm->vm->cpus.count; cpu++)
+			times[state] = time_clamp((wide_t)times[state] + vm->times[cpu][state]);
+		whole += times[state];
+	}
+	return time_clamp(whole);
+}
+
+static int main_cause(const struct vm_analysis *vm, int reason)
+{
+	const struct cause *main = NULL;
+
+	vec_for_each(cause, &vm->causes) {
+		if (cause->reason == reason && (!main || cause->duration > main->duration))
+			main = cause;
+	}
+	return main ? main->task : -1;
+}
+
 static int explain_gaps(struct analysis *analysis)
 {
 	const struct scene *scene = analysis->scene;
@@ -153,6 +177,7 @@ int analysis_finish(struct analysis *analysis)
 			group->name = names_intern(
 				&analysis->names,
 				names_text(&analysis->scene->reasons, (int)group->key), SIZE_MAX);
+			group->cause = main_cause(vm, (int)group->key);
 			if (group->name < 0)
 				return -1;
 		}
@@ -173,6 +198,8 @@ void analysis_free(struct analysis *analysis)
 		exit_table_free(&vm->reasons);
 		exit_table_free(&vm->tasks);
 		exit_table_free(&vm->functions);
+		vec_free(&vm->causes);
+		index_free(&vm->cause_index);
 		vec_free(&vm->thefts);
 		index_free(&vm->theft_index);
 	}

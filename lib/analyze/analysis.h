@@ -13,6 +13,7 @@
 struct exit_group {
 	uint64_t key;
 	int name; /* in the analysis's names */
+	int cause; /* of a reason: the guest task that had most of its time, or -1 */
 	bool is_halt;
 	uint64_t count;
 	uint64_t uncertain_count; /* the guest task may have been another */
@@ -53,6 +54,11 @@ struct vm_analysis {
 	struct span span;
 	int64_t (*times)[STATE_COUNT]; /* for each vCPU */
 	struct exit_table reasons, tasks, functions;
+	VEC(struct cause {
+		int reason, task;
+		int64_t duration;
+	}) causes;
+	struct index cause_index;
 	thefts_t thefts; /* by holder and victim, the largest first */
 	struct index theft_index;
 	size_t stall_count;
@@ -72,6 +78,9 @@ void analysis_free(struct analysis *analysis);
 
 /* Sum the thefts from busy guest tasks, or from an idle guest, by holder or by victim. */
 int thefts_sum(const struct vm_analysis *vm, bool idle, bool by_holder, thefts_t *sums);
+
+/* Add up the vCPUs' times. Returns the sum over all states. */
+int64_t vm_times_sum(const struct vm_analysis *vm, int64_t times[STATE_COUNT]);
 
 /* Private to analyze/. */
 struct exit_group *exit_table_group(struct exit_table *table, uint64_t key, int name);

@@ -84,6 +84,21 @@ static int count_exit(struct exit_group *group, const struct held_exit *held, bo
 	return histogram_add(&group->durations, held->end - held->exit.time);
 }
 
+static int note_cause(struct vm_analysis *result, const struct held_exit *held, int task)
+{
+	uint64_t key = (uint64_t)held->exit.reason << 32 | task;
+	size_t at = index_find(&result->cause_index, key);
+
+	if (at == INDEX_NONE) {
+		at = result->causes.count;
+		if (index_set(&result->cause_index, key, at) ||
+		    vec_push(&result->causes, (struct cause){ held->exit.reason, task, 0 }))
+			return -1;
+	}
+	result->causes.at[at].duration += held->end - held->exit.time - held->stolen;
+	return 0;
+}
+
 static int book_exits(struct collector *collector, struct ledger *ledger, int task, int64_t run_end)
 {
 	bool overhead = is_tracing_task(analysis_name(collector->analysis, task));
@@ -101,7 +116,8 @@ static int book_exits(struct collector *collector, struct ledger *ledger, int ta
 			       uncertain, overhead))
 			return -1;
 		if (!held->exit.is_halt && result->vm->guest &&
-		    (count_exit(exit_table_group(&result->tasks, task, task), held, uncertain,
+		    (note_cause(result, held, task) ||
+		     count_exit(exit_table_group(&result->tasks, task, task), held, uncertain,
 				overhead) ||
 		     count_exit(exit_table_group(&result->functions, rip, -1), held, false,
 				overhead)))
@@ -382,7 +398,7 @@ static int play(struct collector *collector, size_t count)
 	int ret = scene_play(scene, &hooks, collector, false);
 
 	while (!ret && (ret = scene_peek(scene)) > 0) {
-		
+
 		ret = scene->event_time >= next_end ? cross_trace_ends(collector, count, &next_end)
 						    : 0;
 		if (!ret)

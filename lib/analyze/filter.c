@@ -61,6 +61,11 @@ static struct task other_task(const struct scene *scene)
 	return (struct task){ .pid = NO_PID };
 }
 
+bool scene_is_past_filter(const struct scene *scene)
+{
+	return scene->event_time > scene->filter.time.max && !scene->goes_back;
+}
+
 bool filter_takes_event(const struct scene *scene)
 {
 	const struct lane *lane = scene->stream.current;

@@ -351,6 +351,16 @@ int scene_stop(struct scene *scene)
 	return 0;
 }
 
+bool scene_shows_as_state(const struct scene *scene)
+{
+	const struct lane *lane = scene->stream.current;
+	int type = lane->cursor.event.type;
+
+	return tells_states(scene, lane) &&
+	       (type == scene->machines.at[lane->tag].switch_type ||
+		(!lane->tag && (type == scene->kvm.entry || type == scene->kvm.exit)));
+}
+
 bool scene_is_misplaced(const struct scene *scene)
 {
 	const struct lane *lane = scene->stream.current;

@@ -144,6 +144,8 @@ static int add_guest(struct scene *scene, struct guest *guest)
 		struct span error = judgement->checked ? judgement->checked_error_host_raw
 						       : judgement->error_host_raw;
 
+		scene->goes_back |= vcpu->timeline->runs.count > 1 ||
+				    vcpu->timeline->stalls.count || !vm->ruling.table_is_right;
 		if (add_vcpu(scene, vm, vcpu->tid,
 			     span_is_empty(error) ? span_of(0)
 						  : host_span_ns(scene->recording, error)))
@@ -269,6 +271,25 @@ int scene_open(struct scene *scene, struct recording *recording, const struct fi
 	return add_vms(scene) ? -1 : select_vcpus(scene);
 }
 
+int scene_load_symbols(struct scene *scene)
+{
+	vec_for_each(machine, &scene->machines) {
+		if (dat_load_names(machine->trace->file, machine->tep, PART_KALLSYMS) ||
+		    dat_load_names(machine->trace->file, machine->tep, PART_PRINTK))
+			return -1;
+	}
+	return 0;
+}
+
+struct span scene_span(const struct scene *scene)
+{
+	struct span span = SPAN_EMPTY;
+
+	vec_for_each(machine, &scene->machines)
+		span = span_join(span, machine->span);
+	return span;
+}
+
 void scene_close(struct scene *scene)
 {
 	dat_stream_close(&scene->stream);
@@ -284,5 +305,4 @@ void scene_close(struct scene *scene)
 	index_free(&scene->vcpu_by_tid);
 	index_free(&scene->reason_by_code);
 	names_free(&scene->reasons);
-	notes_free(&scene->notes);
 }

@@ -107,7 +107,7 @@ struct scene {
 	VEC(struct scene_vcpu *) vcpus;
 	struct index vcpu_by_tid;
 	struct names reasons;
-	notes_t notes;
+
 	struct kvm_formats {
 		int entry, exit, userspace, waking, migrate;
 		struct dat_field reason, isa, rip, woken_pid, migrated_pid, destination;
@@ -121,12 +121,19 @@ struct scene {
 	int64_t event_time;
 	int64_t time; /* the latest so far: states never go back, even if a CPU's times do */
 	int64_t blind_until;
+	bool goes_back; /* some CPU's shown times may */
 };
 
 /* With @all_formats, every event can be printed. scene_close() is due even after a failure. */
 int scene_open(struct scene *scene, struct recording *recording, const struct filter *filter,
 	       bool all_formats);
 void scene_close(struct scene *scene);
+
+/* For printing events: kernel symbols and printk formats. */
+int scene_load_symbols(struct scene *scene);
+
+/* From the first event of any machine to the last. */
+struct span scene_span(const struct scene *scene);
 
 /* From the start. With @all_buffers, also the instances that say nothing about vCPUs. */
 int scene_play(struct scene *scene, const struct scene_hooks *hooks, void *context,
@@ -164,6 +171,12 @@ static inline struct scene_vcpu *scene_guest_vcpu(const struct scene *scene, siz
 
 /* Whether the current event is a guest's, and shown while its vCPU is out of the guest. */
 bool scene_is_misplaced(const struct scene *scene);
+
+/* Whether the hooks have told all that the current event says. */
+bool scene_shows_as_state(const struct scene *scene);
+
+/* Whether no event from the current one on can pass the filter. */
+bool scene_is_past_filter(const struct scene *scene);
 
 /* Harmless text: from the trace, else from the file's list of names, else the pid. */
 struct short_text task_name(const struct scene *scene, size_t machine, const struct task *task);

@@ -8,6 +8,8 @@
 
 static _Thread_local char reason[FAILURE_MAX];
 
+_Thread_local const char *volatile file_in_foreign_parser;
+
 void failure_set(const char *format, ...)
 {
 	char text[FAILURE_MAX];

@@ -14,4 +14,10 @@ const char *failure(void);
 /* A macro, so that static analysis sees the -1. */
 #define fail(...) (failure_set(__VA_ARGS__), -1)
 
+/*
+ * The file whose contents this thread has handed to libtraceevent or libbabeltrace2, or NULL.
+ * They trust their input, so a program can use this to turn a crash there into a message.
+ */
+extern _Thread_local const char *volatile file_in_foreign_parser;
+
 #endif

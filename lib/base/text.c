@@ -43,13 +43,23 @@ char *text_clean(char *to, size_t size, const char *from, size_t length)
 
 		if (used + step >= size)
 			break;
-		memcpy(to + used, good ? from : "?", step);
+		memmove(to + used, good ? from : "?", step);
 		used += step;
 		from += step;
 		length -= step;
 	}
 	to[used] = '\0';
 	return to;
+}
+
+char *text_one_line(char *to, const char *from, size_t length)
+{
+	while (length && (from[length - 1] == '\n' || !from[length - 1]))
+		length--;
+	for (size_t i = 0; i < length; i++)
+		to[i] = (char)(from[i] == '\n' || from[i] == '\r' || from[i] == '\t' ? ' '
+										     : from[i]);
+	return text_clean(to, length + 1, to, length);
 }
 
 struct short_text duration_text(int64_t ns, int away)
@@ -79,6 +89,16 @@ struct short_text seconds_text(int64_t ns)
 
 	snprintf(out.text, sizeof(out.text), "%s%lld.%09lld", ns < 0 ? "-" : "",
 		 llabs(ns) / NS_PER_S, llabs(ns) % NS_PER_S);
+	return out;
+}
+
+struct short_text time_text(int64_t time, bool as_integer)
+{
+	struct short_text out;
+
+	if (!as_integer)
+		return seconds_text(time);
+	snprintf(out.text, sizeof(out.text), "%" PRId64, time);
 	return out;
 }
 

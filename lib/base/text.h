@@ -3,6 +3,7 @@
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +16,14 @@
  */
 char *text_clean(char *to, size_t size, const char *from, size_t length);
 
+/* The same for all of @from, with line ends and tabs as spaces. @to may be @from. */
+char *text_one_line(char *to, const char *from, size_t length);
+
+static inline const char *skip_byte_order_mark(const char *text)
+{
+	return strncmp(text, "\xef\xbb\xbf", 3) ? text : text + 3;
+}
+
 /* Returned by value, so that it can be formatted in an argument list. */
 struct short_text {
 	char text[96];
@@ -25,6 +34,9 @@ struct short_text duration_text(int64_t ns, int away);
 
 /* "12.345678901" */
 struct short_text seconds_text(int64_t ns);
+
+/* That, or with @as_integer the number as it is. */
+struct short_text time_text(int64_t time, bool as_integer);
 
 /* Decimal seconds, or a number with ns, us, ms or s, without passing through a double. */
 int parse_duration(const char *text, int64_t *ns);

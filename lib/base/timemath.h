@@ -137,6 +137,14 @@ static inline struct span span_error(int64_t shown, struct span truth)
 			      time_clamp((wide_t)shown - truth.min) };
 }
 
+/* How far from @time the further end is, or TIME_LIMIT. */
+static inline int64_t span_distance(struct span span, int64_t time)
+{
+	struct span error = span_error(time, span);
+
+	return span_is_bounded(span) ? MAX(error.max, -error.min) : TIME_LIMIT;
+}
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

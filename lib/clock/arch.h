@@ -12,18 +12,19 @@
 #define COUNTER_CLOCKSOURCE "tsc"
 #define HAVE_TAGGED_EXITS 1
 
-/* Not before the instructions that precede it, as in the kernel's own clock reads. */
+/* As the kernel reads it for the perf and local clocks: it may pass nearby instructions. */
 static inline int64_t counter_read_fast(void)
 {
-	__builtin_ia32_lfence();
 	return (int64_t)__builtin_ia32_rdtsc();
 }
 
-/* Nor after those that follow. */
+/* After all that precedes it, and before all that follows. */
 static inline int64_t counter_read(void)
 {
-	int64_t cycles = counter_read_fast();
+	int64_t cycles;
 
+	__builtin_ia32_lfence();
+	cycles = counter_read_fast();
 	__builtin_ia32_lfence();
 	return cycles;
 }

@@ -27,18 +27,24 @@ const char *user_clock_trace_name(enum user_clock clock)
 	return user_clocks[clock].trace_name;
 }
 
+int64_t posix_clock_ns(enum user_clock clock)
+{
+	struct timespec now;
+
+	return clock_gettime(user_clocks[clock].id, &now) ? -1
+							  : now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
 struct reading read_posix_clock(enum user_clock clock)
 {
 	struct reading best = NO_READING;
 
 	for (int i = 0; i < TRIES; i++) {
 		struct reading reading = { .cycles.min = counter_read() };
-		struct timespec now;
-
-		if (clock_gettime(user_clocks[clock].id, &now))
-			break;
+		reading.clock_ns = posix_clock_ns(clock);
 		reading.cycles.max = counter_read();
-		reading.clock_ns = now.tv_sec * NS_PER_S + now.tv_nsec;
+		if (reading.clock_ns < 0)
+			break;
 		keep_narrower(&best, reading);
 	}
 	return best;

@@ -31,6 +31,9 @@ const char *user_clock_name(enum user_clock clock);
 /* The ftrace clock that is the same clock, or NULL. */
 const char *user_clock_trace_name(enum user_clock clock);
 
+/* @clock is USER_MONOTONIC or later. Returns -1 if the kernel lacks it. */
+int64_t posix_clock_ns(enum user_clock clock);
+
 /* The narrowest of several tries. @clock is USER_MONOTONIC or later. */
 struct reading read_posix_clock(enum user_clock clock);
 

@@ -34,6 +34,17 @@ int tap_check_tracefs(void)
 	return 0;
 }
 
+char *tap_current_clock(void)
+{
+	bool mounted = tracefs_tracing_dir_is_mounted(false, NULL) > 0;
+	char *name = mounted ? tracefs_get_clock(NULL) : NULL;
+
+	if (!name)
+		failure_set(mounted ? "tracefs's trace_clock cannot be read; run as root"
+				    : "tracefs is not mounted");
+	return name;
+}
+
 void tap_remove_leftovers(void)
 {
 	char **names = tracefs_instances("^" INSTANCE_PREFIX "[0-9]+-[0-9]+$");

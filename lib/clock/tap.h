@@ -25,6 +25,9 @@ struct tap {
 /* Whether tracefs is mounted and usable. It mounts nothing. */
 int tap_check_tracefs(void);
 
+/* The top instance's clock, to free(), or NULL. It mounts nothing. */
+char *tap_current_clock(void);
+
 int tap_open(struct tap *tap, const char *clock);
 int tap_set_clock(struct tap *tap, const char *clock);
 void tap_close(struct tap *tap);

@@ -4,8 +4,6 @@
 #include "base/fail.h"
 #include "dat/formats.h"
 
-_Thread_local const char *volatile dat_file_in_libtraceevent;
-
 static bool is_wanted(const char *format, size_t size, const char *const *names)
 {
 	static const char prefix[] = "name: ";
@@ -43,14 +41,14 @@ static int parse_part(const struct dat_file *file, struct tep_handle *tep, enum 
 
 	if (!data)
 		return -1;
-	dat_file_in_libtraceevent = file->path;
+	file_in_foreign_parser = file->path;
 	if (size && part == PART_FTRACE_FORMATS) {
 		parse_system(tep, &reader, "ftrace", names);
 	} else if (size) {
 		for (size_t count = get_count(&reader, 5, SIZE_MAX); count; count--)
 			parse_system(tep, &reader, get_string(&reader), names);
 	}
-	dat_file_in_libtraceevent = NULL;
+	file_in_foreign_parser = NULL;
 	free(data);
 	return reader.failed ? fail("damaged: its event formats are cut short") : 0;
 }
@@ -84,31 +82,33 @@ int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat
 	if (!data)
 		return fail("%s: %s", file->path, failure());
 	text = (const char *)data + MIN(size, size_bytes);
-	dat_file_in_libtraceevent = file->path;
+	file_in_foreign_parser = file->path;
 	if (part == PART_CMDLINES)
 		tep_parse_saved_cmdlines(tep, text);
 	else if (part == PART_KALLSYMS)
 		tep_parse_kallsyms(tep, text);
 	else
 		tep_parse_printk_formats(tep, text);
-	dat_file_in_libtraceevent = NULL;
+	file_in_foreign_parser = NULL;
 	free(data);
 	return 0;
 }
 
-
-static bool field_fits(struct tep_handle *tep, const struct tep_format_field *field, const struct dat_event *event)
+static bool field_fits(struct tep_handle *tep, const struct tep_format_field *field,
+		       const struct dat_event *event)
 {
 	uint64_t place;
 
-	if (field->offset < 0 || field->size < 0 || (uint64_t)field->offset + field->size > event->size)
+	if (field->offset < 0 || field->size < 0 ||
+	    (uint64_t)field->offset + field->size > event->size)
 		return false;
 	if (!(field->flags & TEP_FIELD_IS_DYNAMIC))
 		return true;
 	/* Its length and where it starts. */
 	place = tep_read_number(tep, event->data + field->offset, field->size);
 	return (place >> 16 & 0xffff) + (place & 0xffff) +
-		       (field->flags & TEP_FIELD_IS_RELATIVE ? field->offset + field->size : 0) <= event->size;
+		       (field->flags & TEP_FIELD_IS_RELATIVE ? field->offset + field->size : 0) <=
+	       event->size;
 }
 
 struct tep_event *dat_event_format(struct tep_handle *tep, const struct dat_event *event)
@@ -116,32 +116,38 @@ struct tep_event *dat_event_format(struct tep_handle *tep, const struct dat_even
 	struct tep_event *format = tep_find_event(tep, event->type);
 
 	/* ftrace's own events, such as stack traces, leave the unused end of an array out. */
-	for (struct tep_format_field *field = format ? format->format.fields : NULL; field; field = field->next) {
-		if (!field_fits(tep, field, event) && (field->next || !(format->flags & TEP_EVENT_FL_ISFTRACE)))
+	for (struct tep_format_field *field = format ? format->format.fields : NULL; field;
+	     field = field->next) {
+		if (!field_fits(tep, field, event) &&
+		    (field->next || !(format->flags & TEP_EVENT_FL_ISFTRACE)))
 			return NULL;
 	}
 	return format;
 }
 
-void dat_print_event(const struct dat_file *file, struct tep_handle *tep, const struct dat_event *event, struct trace_seq *text)
+void dat_print_event(const struct dat_file *file, struct tep_handle *tep,
+		     const struct dat_event *event, struct trace_seq *text)
 {
-	struct tep_record record = { .ts = event->raw, .data = (void *)event->data, .size = (int)event->size };
+	struct tep_record record = { .ts = event->raw,
+				     .data = (void *)event->data,
+				     .size = (int)event->size };
 
 	trace_seq_reset(text);
-	dat_file_in_libtraceevent = file->path;
+	file_in_foreign_parser = file->path;
 	if (dat_event_format(tep, event))
 		tep_print_event(tep, text, &record, "%s", TEP_PRINT_INFO);
-	dat_file_in_libtraceevent = NULL;
+	file_in_foreign_parser = NULL;
 	trace_seq_terminate(text);
 }
 
-void dat_print_field(const struct dat_file *file, struct tep_format_field *field, const struct dat_event *event, struct trace_seq *text)
+void dat_print_field(const struct dat_file *file, struct tep_format_field *field,
+		     const struct dat_event *event, struct trace_seq *text)
 {
 	trace_seq_reset(text);
-	dat_file_in_libtraceevent = file->path;
+	file_in_foreign_parser = file->path;
 	if (field_fits(field->event->tep, field, event))
 		tep_print_field_content(text, (void *)event->data, (int)event->size, field);
-	dat_file_in_libtraceevent = NULL;
+	file_in_foreign_parser = NULL;
 	trace_seq_terminate(text);
 }
 

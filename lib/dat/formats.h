@@ -30,8 +30,10 @@ struct dat_field dat_find_field(struct tep_handle *tep, const char *event, const
 struct tep_event *dat_event_format(struct tep_handle *tep, const struct dat_event *event);
 
 /* Replace @text with the event as its print format has it, or with one field of it. */
-void dat_print_event(const struct dat_file *file, struct tep_handle *tep, const struct dat_event *event, struct trace_seq *text);
-void dat_print_field(const struct dat_file *file, struct tep_format_field *field, const struct dat_event *event, struct trace_seq *text);
+void dat_print_event(const struct dat_file *file, struct tep_handle *tep,
+		     const struct dat_event *event, struct trace_seq *text);
+void dat_print_field(const struct dat_file *file, struct tep_format_field *field,
+		     const struct dat_event *event, struct trace_seq *text);
 
 static inline bool dat_has_field(const struct dat_event *event, struct dat_field field)
 {
@@ -45,11 +47,5 @@ static inline uint64_t dat_field_value(const struct dat_event *event, struct dat
 		       ? load_uint(event->data + field.offset, field.size, big_endian)
 		       : 0;
 }
-
-/*
- * The file whose contents this thread has handed to libtraceevent, or NULL. That library trusts
- * its input, so a program can use this to turn a crash there into a message.
- */
-extern _Thread_local const char *volatile dat_file_in_libtraceevent;
 
 #endif

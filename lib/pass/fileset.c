@@ -108,6 +108,12 @@ const struct guest_link *trace_link(const struct trace *host, const struct trace
 				      : NULL;
 }
 
+bool trace_stored_applies(const struct trace *host, const struct trace *guest)
+{
+	return host->timing.trace_id && guest->stored.host_trace_id == host->timing.trace_id &&
+	       stored_generation(&guest->stored, guest->timing.trace_id);
+}
+
 static bool is_guest_of(const struct trace *guest, const struct trace *host)
 {
 	return trace_link(host, guest) ||
@@ -279,6 +285,7 @@ int fileset_open(struct fileset *set, const char *const *paths, size_t count)
 		if (add_path(set, paths[i]))
 			return -1;
 	}
+	set->named_count = set->traces.count;
 	if (!set->traces.count)
 		return fail("no file was named");
 	vec_for_each(trace, &set->traces)

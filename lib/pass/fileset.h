@@ -17,6 +17,7 @@ struct trace {
 
 struct fileset {
 	VEC(struct trace) traces; /* the host first */
+	size_t named_count; /* of them were not found by looking */
 	bool for_writing; /* files are locked against other writers */
 	bool is_incomplete; /* the host names a guest whose file was not found */
 	notes_t notes;
@@ -48,6 +49,9 @@ static inline struct trace *fileset_host(const struct fileset *set)
 
 /* The host's GUEST option for @guest, or NULL. */
 const struct guest_link *trace_link(const struct trace *host, const struct trace *guest);
+
+/* Whether the evidence that is stored in @guest is about @host. */
+bool trace_stored_applies(const struct trace *host, const struct trace *guest);
 
 /* Where trace-cmd's name for a guest file inserts "-NAME" into the host file's path. */
 size_t path_stem_length(const char *path);

@@ -79,14 +79,6 @@ static int take_stored(struct recording *recording, const struct stored_cpu *sto
 	return 0;
 }
 
-static bool stored_applies(const struct recording *recording, const struct trace *trace)
-{
-	uint64_t host_id = fileset_host(&recording->files)->timing.trace_id;
-
-	return host_id && trace->stored.host_trace_id == host_id &&
-	       stored_generation(&trace->stored, trace->timing.trace_id);
-}
-
 static int take_evidence(struct recording *recording, struct guest *guest)
 {
 	const struct guest_link *link = trace_link(fileset_host(&recording->files), guest->trace);
@@ -101,7 +93,8 @@ static int take_evidence(struct recording *recording, struct guest *guest)
 			vcpu->tid_is_proven = vcpu->tid > 0;
 			if (session_evidence(session, cpu, recording->sources, &vcpu->evidence))
 				return -1;
-		} else if (stored_applies(recording, guest->trace) && cpu < stored->cpus.count &&
+		} else if (trace_stored_applies(fileset_host(&recording->files), guest->trace) &&
+			   cpu < stored->cpus.count &&
 			   take_stored(recording, &stored->cpus.at[cpu], vcpu)) {
 			return -1;
 		}

@@ -146,7 +146,8 @@ static inline struct span locate(struct hearing *hearing, const struct order_eve
 }
 
 /* After a tie at a step, raw times may be ahead by as much as the step. */
-static struct span allow_for_short_stall(const struct hearing *hearing, int64_t guest_raw, struct span host_raw, bool *uncertain)
+static struct span allow_for_short_stall(const struct hearing *hearing, int64_t guest_raw,
+					 struct span host_raw, bool *uncertain)
 {
 	vec_for_each(stall, &hearing->short_stalls_guest_raw) {
 		if (!span_holds(*stall, guest_raw))
@@ -165,7 +166,8 @@ static int find_short_stalls(struct hearing *hearing)
 		bool at_step = doubt_at(hearing->vcpu, tie->min);
 
 		for (int source = 0; source < SOURCE_COUNT; source++)
-			at_step |= solution->used & 1U << source && corridor_in_doubt(&solution->corridors[source], tie->min);
+			at_step |= solution->used & 1U << source &&
+				   corridor_in_doubt(&solution->corridors[source], tie->min);
 		if (at_step && vec_push(&hearing->short_stalls_guest_raw, *tie))
 			return -1;
 	}
@@ -251,7 +253,8 @@ static int judge_cpu(void *context, size_t cpu)
 					  hearing.thread->edges.count);
 	ret = find_short_stalls(&hearing);
 	if (!ret)
-		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill, hear_block, &hearing);
+		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill,
+				 hear_block, &hearing);
 	vec_free(&hearing.short_stalls_guest_raw);
 	vec_for_each(stall, &vcpu->timeline->stalls)
 		hear_stall(&hearing, stall);

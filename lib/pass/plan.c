@@ -41,8 +41,6 @@ static int ensure_trace_id(struct file_plan *file, uint64_t preferred)
 	return edit_set(file, OPTION_TRACEID, &payload);
 }
 
-
-
 static int set_conversion(struct file_plan *file, struct tsc2nsec conversion)
 {
 	struct writer payload = edit_writer(file);
@@ -121,14 +119,19 @@ static int set_link(struct planner *planner, const struct file_plan *file,
 }
 
 static int store_relations(struct stored *stored, const struct machine *machine,
-			   const struct relations *relations)
+			   const struct relations *relations, notes_t *notes)
 {
 	stored->machine = *machine;
 	for (int clock = 0; clock < USER_CLOCK_COUNT; clock++) {
 		if (relation_evidence(relations, machine, clock, &stored->relations[clock]))
 			return -1;
 	}
-	return 0;
+	if (!relation_stepped(&stored->relations[USER_REALTIME]) ||
+	    relation_stepped(&stored->relations[USER_MONOTONIC]))
+		return 0;
+	return note(
+		notes,
+		"the wall clock stepped during the recording; times on it have an error as large as the step");
 }
 
 static int store_cpus(struct stored *stored, const struct guest *guest)
@@ -186,7 +189,7 @@ static int verify(const struct file_plan *file, const struct guest *guest)
 	return verify_sample(file->trace->file, &file->options, check_time, &expect);
 }
 
-static int store_guest(struct planner *planner, struct file_plan *file, const struct guest *guest)
+static int store_guest(struct planner *planner, struct file_plan *file, struct guest *guest)
 {
 	struct generation generation = { file->timing.trace_id, planner->generation };
 	struct stored *stored = &file->trace->stored;
@@ -194,8 +197,8 @@ static int store_guest(struct planner *planner, struct file_plan *file, const st
 	stored->host_trace_id = planner->host->timing.trace_id;
 	stored->generations.count = 0;
 	planner->host->changes = true;
-	if (guest->session &&
-	    store_relations(stored, &guest->session->facts.guest, &guest->session->relations))
+	if (guest->session && store_relations(stored, &guest->session->facts.guest,
+					      &guest->session->relations, &guest->notes))
 		return -1;
 	if (store_cpus(stored, guest) || stored_set_generation(stored, generation) ||
 	    stored_set_generation(&planner->host->trace->stored, generation))
@@ -260,8 +263,8 @@ static int finish_host(struct planner *planner)
 	const struct session *session = planner->recording->host_session;
 	struct file_plan *host = planner->host;
 
-	if (session &&
-	    store_relations(&host->trace->stored, &session->facts.host, &session->relations))
+	if (session && store_relations(&host->trace->stored, &session->facts.host,
+				       &session->relations, &planner->recording->files.notes))
 		return -1;
 	if (!session && !host->changes)
 		return 0;

@@ -134,6 +134,58 @@ int relations_add(struct relations *relations, const struct clock_link *link,
 	return 0;
 }
 
+/*
+ * The other slewed clocks keep a constant distance from CLOCK_MONOTONIC, so even a step that is
+ * small enough to hide in the drift allowed between two rounds shows there.
+ */
+static int64_t small_steps_raw(const rounds_t *own, const rounds_t *monotonic, int64_t rate)
+{
+	size_t stride = own->count == monotonic->count ? 1 : SIZE_MAX;
+	wide_t sum = 0;
+
+	for (size_t i = 0; i + 1 < own->count && monotonic->count;
+	     i = stride == 1 ? i + 1 : own->count) {
+		const struct round *ends[2][2] = {
+			{ &own->at[i], stride == 1 ? &own->at[i + 1] : vec_last(own) },
+			{ &monotonic->at[i],
+			  stride == 1 ? &monotonic->at[i + 1] : vec_last(monotonic) }
+		};
+		wide_t ns = 0, raw = 0, doubt = scale_up(4, rate), step;
+
+		for (int end = 0; end < 2; end++) {
+			const struct round *a = ends[0][end], *b = ends[1][end];
+			int64_t apart = a->lower.host_raw - b->lower.host_raw;
+
+			ns = (wide_t)a->lower.guest_raw - b->lower.guest_raw - ns;
+			raw = apart - raw;
+			doubt += (wide_t)a->upper.host_raw - a->lower.host_raw + b->upper.host_raw -
+				 b->lower.host_raw +
+				 scale_up(llabs(apart), 2 * rate_drift(RATE_ONE));
+		}
+		step = llabs(time_clamp(scale_nearest(time_clamp(ns), rate) - raw));
+		if (step > doubt &&
+		    step <= scale_up(ends[0][1]->lower.host_raw - ends[0][0]->lower.host_raw,
+				     2 * rate_drift(RATE_ONE)) +
+				    doubt)
+			sum += step;
+	}
+	return time_clamp(sum);
+}
+
+/* Nothing says when between two rounds a clock stepped, so each side reaches to the other's. */
+static void overlap_at_steps(struct evidence *evidence)
+{
+	for (size_t i = 1; i < evidence->pieces.count; i++) {
+		struct piece *before = &evidence->pieces.at[i - 1], *after = before + 1;
+		int64_t apart = unscale(
+			MAX(after->upper.at[0].host_raw - vec_last(&before->lower)->host_raw, 0),
+			evidence->rate - rate_drift(evidence->rate));
+
+		before->guest_raw.max = span_widen(before->guest_raw, apart).max;
+		after->guest_raw.min = span_widen(after->guest_raw, apart).min;
+	}
+}
+
 int relation_evidence(const struct relations *relations, const struct machine *machine,
 		      enum user_clock clock, struct evidence *evidence)
 {
@@ -148,5 +200,11 @@ int relation_evidence(const struct relations *relations, const struct machine *m
 	}
 	model.steady = machine_follows_counter(machine) &&
 		       (clock == USER_COUNTER || (clock == USER_PERF && machine->scale.from_page));
-	return rounds_evidence(&relations->rounds[clock], &model, evidence);
+	if (clock >= USER_BOOTTIME)
+		model.slack_host_raw += small_steps_raw(
+			&relations->rounds[clock], &relations->rounds[USER_MONOTONIC], model.rate);
+	if (rounds_evidence(&relations->rounds[clock], &model, evidence))
+		return -1;
+	overlap_at_steps(evidence);
+	return 0;
 }

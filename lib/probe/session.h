@@ -64,6 +64,14 @@ int relations_add(struct relations *relations, const struct clock_link *link,
 		  const struct reading readings[USER_CLOCK_COUNT]);
 int relation_evidence(const struct relations *relations, const struct machine *machine,
 		      enum user_clock clock, struct evidence *evidence);
+/* Slack beyond one tick is there for steps. */
+static inline bool relation_stepped(const struct evidence *evidence)
+{
+	return evidence->pieces.count > 1 ||
+	       (evidence->pieces.count &&
+		evidence->pieces.at[0].slack_host_raw > scale_up(1, evidence->rate));
+}
+
 void relations_free(struct relations *relations);
 
 /* Feed it every sample's guest time and offset, CPU by CPU, starting from 0. */

@@ -152,6 +152,43 @@ struct span corridor_at(const struct corridor *corridor, int64_t guest_raw)
 	return ask_pieces(corridor, guest_raw, &hull) ? hull : SPAN_ALL;
 }
 
+/* The first guest time at which the piece's upper or lower limit is @host_raw or more. */
+static int64_t first_reaching(const struct corridor_piece *piece, bool upper, int64_t host_raw)
+{
+	struct span guest_raw = SPAN_ALL;
+
+	while (guest_raw.min < guest_raw.max) {
+		int64_t middle = span_middle(guest_raw);
+		struct span limits = corridor_piece_at(piece, middle);
+
+		if ((upper ? limits.max : limits.min) < host_raw)
+			guest_raw.min = middle + 1;
+		else
+			guest_raw.max = middle;
+	}
+	return guest_raw.min;
+}
+
+/* Pieces are in the order of host time, so the ones that may apply follow each other. */
+struct span corridor_inverse(const struct corridor *corridor, int64_t host_raw)
+{
+	struct span hull = SPAN_EMPTY;
+
+	vec_for_each(piece, &corridor->pieces) {
+		if (piece < vec_last(&corridor->pieces) &&
+		    corridor_piece_at(piece + 1, piece[1].guest_raw.min).max < host_raw &&
+		    corridor_piece_at(piece, piece->guest_raw.max).max < host_raw)
+			continue;
+		if (piece > corridor->pieces.at &&
+		    corridor_piece_at(piece - 1, piece[-1].guest_raw.max).min > host_raw &&
+		    corridor_piece_at(piece, piece->guest_raw.min).min > host_raw)
+			continue;
+		hull = span_join(hull, span_of(first_reaching(piece, true, host_raw)));
+		hull = span_join(hull, span_of(first_reaching(piece, false, host_raw + 1) - 1));
+	}
+	return span_is_bounded(hull) ? hull : SPAN_ALL;
+}
+
 bool corridor_in_doubt(const struct corridor *corridor, int64_t guest_raw)
 {
 	return corridor->pieces.count > 1 && ask_pieces(corridor, guest_raw, NULL) > 1;

@@ -37,6 +37,9 @@ void corridor_free(struct corridor *corridor);
 struct span corridor_at(const struct corridor *corridor, int64_t guest_raw);
 struct span corridor_piece_at(const struct corridor_piece *piece, int64_t guest_raw);
 
+/* The guest times that can have happened at @host_raw. SPAN_ALL without evidence. */
+struct span corridor_inverse(const struct corridor *corridor, int64_t host_raw);
+
 /* Whether more than one piece may apply to @guest_raw, so that a step may lie on either side. */
 bool corridor_in_doubt(const struct corridor *corridor, int64_t guest_raw);
 

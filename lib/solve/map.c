@@ -207,6 +207,17 @@ int64_t map_at(const clock_map_t *map, int64_t guest_raw)
 	return time_clamp(a->host_raw + div_down(product + run / 2, run));
 }
 
+int64_t map_inverse(const clock_map_t *map, int64_t host_raw)
+{
+	size_t knot = 0;
+	struct line line;
+
+	while (knot + 2 < map->count && map->at[knot + 1].host_raw <= host_raw)
+		knot++;
+	line = map_line(map, map->at[knot].guest_raw);
+	return line_inverse(&line, host_raw);
+}
+
 int64_t map_margin(const clock_map_t *map, const struct evidence *evidence)
 {
 	int64_t margin = TIME_LIMIT;

@@ -16,6 +16,9 @@ int map_from_line(clock_map_t *map, const struct line *line, struct span guest_r
 struct line map_line(const clock_map_t *map, int64_t guest_raw);
 int64_t map_at(const clock_map_t *map, int64_t guest_raw);
 
+/* For a map that does not go back. */
+int64_t map_inverse(const clock_map_t *map, int64_t host_raw);
+
 /* How far the map stays from the nearest bound, in host ticks: negative if it breaks one. */
 int64_t map_margin(const clock_map_t *map, const struct evidence *evidence);
 

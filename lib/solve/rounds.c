@@ -107,17 +107,6 @@ static int build_base(const rounds_t *rounds, const struct rounds_model *model,
 	return 0;
 }
 
-static int64_t guest_time_of(const clock_map_t *map, int64_t host_raw)
-{
-	size_t knot = 0;
-	struct line line;
-
-	while (knot + 2 < map->count && map->at[knot + 1].host_raw <= host_raw)
-		knot++;
-	line = map_line(map, map->at[knot].guest_raw);
-	return line_inverse(&line, host_raw);
-}
-
 /* Each stretch between steps gets all the bounds, moved to where they would be in it. */
 static int add_stretch(struct evidence *evidence, const struct evidence *base,
 		       struct span unstepped, int64_t stepped)
@@ -148,7 +137,7 @@ static int apply_steps(struct evidence *evidence, const struct evidence *base,
 	int ret = model->step_count ? map_fit(&map, base, SPAN_EMPTY) : 0;
 
 	for (size_t i = 0; !ret && map.count && i < model->step_count; i++) {
-		int64_t at = guest_time_of(&map, model->steps[i].host_raw);
+		int64_t at = map_inverse(&map, model->steps[i].host_raw);
 		unstepped.max = at;
 		ret = add_stretch(evidence, base, unstepped, stepped);
 		unstepped = (struct span){ at, TIME_LIMIT };

@@ -153,6 +153,18 @@ static int try_prior(struct aligner *aligner, const struct hole *hole, struct st
 	return 1;
 }
 
+/* Following both ways from one place gives two legs, which should agree on the rate. */
+static bool is_crooked(const struct stretch *stretch)
+{
+	const struct leg *legs = stretch->legs.at;
+
+	return stretch->legs.count > 2 ||
+	       (stretch->legs.count == 2 &&
+		(legs[0].spread_host_raw || legs[1].spread_host_raw ||
+		 llabs(legs[0].line.rate - legs[1].line.rate) >
+			 rate_drift(legs[0].line.rate) / PRIOR_RATE_SHARE));
+}
+
 /*
  * A start that is a gap or two off can bend its way onto the truth, and then leaves false legs
  * behind. Starting again from the longest leg shows which bends are real.
@@ -204,7 +216,7 @@ static int find_stretch(struct aligner *aligner, const struct hole *hole, size_t
 		ret = seed_search(&aligner->track, hole, found, &finding) ? -1
 									  : finding == FOUND_ONE;
 
-	if (finding == FOUND_ONE && found->legs.count > 2 && straighten(aligner, hole, found))
+	if (finding == FOUND_ONE && is_crooked(found) && straighten(aligner, hole, found))
 		return -1;
 	if (!alignment->stretches.count && finding != FOUND_ONE)
 		alignment->finding = MAX(alignment->finding, finding);

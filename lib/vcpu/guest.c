@@ -106,14 +106,17 @@ static int release_held(struct scan *scan, int64_t next_raw)
 		if (scan_time(scan, scan->held.at[i]))
 			return -1;
 	}
-	return scan->cpu->ties_guest_raw.count < TIES_MAX ? vec_push(&scan->cpu->ties_guest_raw, held) : 0;
+	return scan->cpu->ties_guest_raw.count < TIES_MAX
+		       ? vec_push(&scan->cpu->ties_guest_raw, held)
+		       : 0;
 }
 
 static int scan_event(struct scan *scan, const struct dat_cursor *cursor, int64_t previous_raw)
 {
 	int64_t raw = cursor->event.raw;
 
-	if (scan->held.count && (cursor->page != scan->held_page || cursor->next_offset != scan->held_chunk) &&
+	if (scan->held.count &&
+	    (cursor->page != scan->held_page || cursor->next_offset != scan->held_chunk) &&
 	    release_held(scan, raw))
 		return -1;
 	if (!scan->held.count && raw != previous_raw)
@@ -128,7 +131,8 @@ static int scan_cpu(struct scan *scan, struct dat_cursor *cursor, struct tickrat
 	struct guest_cpu *cpu = scan->cpu;
 	int ret;
 
-	for (int64_t previous_raw = -1; (ret = dat_cursor_next(cursor)) > 0; previous_raw = cursor->event.raw) {
+	for (int64_t previous_raw = -1; (ret = dat_cursor_next(cursor)) > 0;
+	     previous_raw = cursor->event.raw) {
 		cpu->event_count++;
 		ret = scan_event(scan, cursor, previous_raw);
 		if (!ret && cursor->event.type == tickrate->type)

@@ -148,10 +148,13 @@ static int scan_buffer(struct scan *scan, const struct dat_file *file,
 		       const struct dat_buffer *buffer)
 {
 	struct dat_stream stream = { 0 };
-	int ret = dat_stream_add(&stream, file, buffer, NULL, 0) ? -1 : dat_stream_start(&stream, note_loss, scan);
+	int ret = dat_stream_add(&stream, file, buffer, NULL, 0)
+			  ? -1
+			  : dat_stream_start(&stream, note_loss, scan);
 
 	while (!ret && (ret = dat_stream_next(&stream)) > 0) {
-		scan->host->host_raw = span_join(scan->host->host_raw, span_of(stream.current->host_raw));
+		scan->host->host_raw =
+			span_join(scan->host->host_raw, span_of(stream.current->host_raw));
 		ret = scan_event(scan, &stream.current->cursor.event);
 	}
 	dat_stream_close(&stream);

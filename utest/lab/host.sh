@@ -26,6 +26,11 @@ in_guest() {
 	guest_reply "$1"
 }
 
+# guest_fetch CID FOLDER NAME: copy what is in a guest's FOLDER to /lab/NAME.
+guest_fetch() {
+	in_guest "$1" "tar cz -C $2 . | base64" | base64 -d | tar xzo -C "/lab/$3"
+}
+
 # guest_boot CID [SMP [KERNEL_ARGUMENTS]]; $vmm_wrapper, if set, runs the VMM.
 guest_boot() {
 	rm -f "/tmp/guest$1".*

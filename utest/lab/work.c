@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/timex.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MSR_TSC 0x10
@@ -86,6 +87,8 @@ static int alter(const char *source, const char *target, const char *from, const
 
 int main(int argc, char **argv)
 {
+	struct timespec now;
+
 	if (argc == 6 && !strcmp(argv[1], "alter"))
 		return alter(argv[2], argv[3], argv[4], argv[5]);
 	if (argc == 2 && !strcmp(argv[1], "wake"))
@@ -98,8 +101,10 @@ int main(int argc, char **argv)
 		return step_tsc(strtol(argv[2], NULL, 0), strtoll(argv[3], NULL, 0));
 	if (argc == 3 && !strcmp(argv[1], "slew"))
 		return slew(strtol(argv[2], NULL, 0));
+	if (argc == 2 && !strcmp(argv[1], "now") && timespec_get(&now, TIME_UTC))
+		return printf("%lld.%09ld\n", (long long)now.tv_sec, now.tv_nsec) < 0;
 	fprintf(stderr,
 		"usage: lab-work wake | spin NAME | exits NAME | step-tsc CPU CYCLES | slew PPM |\n"
-		"                alter SOURCE TARGET FROM TO\n");
+		"                now | alter SOURCE TARGET FROM TO\n");
 	return 2;
 }

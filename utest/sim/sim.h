@@ -26,53 +26,53 @@ enum sim_codec {
 };
 
 /* Each is also a NAME=VALUE argument of the sim program. */
-#define SIM_PARAMETERS(X)                                                                 \
-	X(seed, 1)                                                                        \
-	X(guests, 1)                                                                      \
-	X(vcpus, 2)                                                                       \
-	X(other_vcpus, 0) /* of a VM that has no file */                                  \
-	X(duration_ms, 200)                                                               \
-	X(guest_from_percent, 5) /* the guest's trace, within the host's */               \
-	X(guest_to_percent, 90)                                                           \
-	X(halt_per_mille, 100) /* of exits; 0 is a busy guest */                          \
-	X(sleep_us, 1000) /* the mean halt */                                             \
-	X(run_us, 40) /* the mean time in the guest */                                    \
-	X(event_us, 20) /* the mean distance of guest events */                           \
-	X(preempt_per_mille, 5)                                                           \
-	X(migrates, 1) /* each vCPU has two host CPUs, not one */                         \
-	X(periodic, 0) /* nothing but one timer tick after another */                     \
-	X(quiet_cpu_events, -1) /* if not negative, the last CPU keeps about this many */ \
-	X(host_khz, 3000000)                                                              \
-	X(guest_khz, 3000000)                                                             \
-	X(host_in_ns, 0) /* the trace clock is local, not x86-tsc */                      \
-	X(guest_in_ns, 0)                                                                 \
-	X(uptime_s, 1000)                                                                 \
-	X(guest_uptime_s, 100)                                                            \
-	X(cpu_offset_us, 0) /* between one vCPU and the next */                           \
-	X(drift_ppb, 0)                                                                   \
-	X(late_drift_ppb, 0) /* added from the middle on */                               \
-	X(step, STEP_NONE)                                                                \
-	X(step_us, 0)                                                                     \
+#define SIM_PARAMETERS(X)                                                                         \
+	X(seed, 1)                                                                                \
+	X(guests, 1)                                                                              \
+	X(vcpus, 2)                                                                               \
+	X(other_vcpus, 0) /* of a VM that has no file */                                          \
+	X(duration_ms, 200)                                                                       \
+	X(guest_from_percent, 5) /* the guest's trace, within the host's */                       \
+	X(guest_to_percent, 90)                                                                   \
+	X(halt_per_mille, 100) /* of exits; 0 is a busy guest */                                  \
+	X(sleep_us, 1000) /* the mean halt */                                                     \
+	X(run_us, 40) /* the mean time in the guest */                                            \
+	X(event_us, 20) /* the mean distance of guest events */                                   \
+	X(preempt_per_mille, 5)                                                                   \
+	X(migrates, 1) /* each vCPU has two host CPUs, not one */                                 \
+	X(periodic, 0) /* nothing but one timer tick after another */                             \
+	X(quiet_cpu_events, -1) /* if not negative, the last CPU keeps about this many */         \
+	X(host_khz, 3000000)                                                                      \
+	X(guest_khz, 3000000)                                                                     \
+	X(host_in_ns, 0) /* the trace clock is local, not x86-tsc */                              \
+	X(guest_in_ns, 0)                                                                         \
+	X(uptime_s, 1000)                                                                         \
+	X(guest_uptime_s, 100)                                                                    \
+	X(cpu_offset_us, 0) /* between one vCPU and the next */                                   \
+	X(drift_ppb, 0)                                                                           \
+	X(late_drift_ppb, 0) /* added from the middle on */                                       \
+	X(step, STEP_NONE)                                                                        \
+	X(step_us, 0)                                                                             \
 	X(runs_ahead, 0) /* after a backward step a page's times go on, and do not stand still */ \
-	X(loses_events, 0)                                                                \
-	X(impossible_events, 0)                                                           \
-	X(table, TABLE_NONE)                                                              \
-	X(table_error_ns, 0)                                                              \
-	X(has_ids, 1)                                                                     \
-	X(has_map, 1) /* 2 is a map with the threads in reverse */                        \
-	X(has_conversion, 1)                                                              \
-	X(has_hrtimers, 1)                                                                \
-	X(has_kvm_events, 1)                                                              \
-	X(has_sched_events, 1)                                                            \
-	X(guest_date_us, 0)                                                               \
-	X(guest_instance, 0)                                                              \
-	X(host_instance, 0) /* the host's events are in an instance */                    \
-	X(hostile_names, 0)                                                               \
-	X(version, 7)                                                                     \
-	X(codec, SIM_ZSTD)                                                                \
-	X(big_endian, 0)                                                                  \
-	X(long_size, 8)                                                                   \
-	X(page_size, 4096)                                                                \
+	X(loses_events, 0)                                                                        \
+	X(impossible_events, 0)                                                                   \
+	X(table, TABLE_NONE)                                                                      \
+	X(table_error_ns, 0)                                                                      \
+	X(has_ids, 1)                                                                             \
+	X(has_map, 1) /* 2 is a map with the threads in reverse */                                \
+	X(has_conversion, 1)                                                                      \
+	X(has_hrtimers, 1)                                                                        \
+	X(has_kvm_events, 1)                                                                      \
+	X(has_sched_events, 1)                                                                    \
+	X(guest_date_us, 0)                                                                       \
+	X(guest_instance, 0)                                                                      \
+	X(host_instance, 0) /* the host's events are in an instance */                            \
+	X(hostile_names, 0)                                                                       \
+	X(version, 7)                                                                             \
+	X(codec, SIM_ZSTD)                                                                        \
+	X(big_endian, 0)                                                                          \
+	X(long_size, 8)                                                                           \
+	X(page_size, 4096)                                                                        \
 	X(keeps_truth, 1)
 
 struct sim_parameters {

@@ -40,6 +40,17 @@ const char *scratch_path(const char *name)
 	return path;
 }
 
+const char *write_scratch(const char *name, const void *data, size_t size)
+{
+	const char *path = scratch_path(name);
+	FILE *file = fopen(path, "we");
+
+	assert_non_null(file);
+	assert_int_equal(fwrite(data, 1, size, file), size);
+	assert_int_equal(fclose(file), 0);
+	return path;
+}
+
 long setting(const char *name, long standard)
 {
 	const char *text = getenv(name);

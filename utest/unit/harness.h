@@ -35,11 +35,19 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
+#define CASE cmocka_unit_test
+#define RUN_TESTS(...)                                                                            \
+	cmocka_run_group_tests_name(__FILE__, ((const struct CMUnitTest[]){ __VA_ARGS__ }), NULL, \
+				    NULL)
+
 /* A folder that is removed at exit. */
 const char *scratch_folder(void);
 
 /* Valid for the next few calls. */
 const char *scratch_path(const char *name);
+
+/* Returns its path. */
+const char *write_scratch(const char *name, const void *data, size_t size);
 
 /* The value of an environment variable, so that one case of many can be run alone. */
 long setting(const char *name, long standard);

@@ -189,8 +189,10 @@ static void check_cpu(const struct pair *pair, const struct sim_vcpu *truth,
 		return;
 	assert_int_equal(vcpu->tid, truth->tid);
 	assert_within((int64_t)judgement->misplaced, 0, parameters->impossible_events);
-	/* Brute force knows on which side of a step each event is, which the files do not always say. */
-	ratio = (double)span_width(judgement->uncertain ? judgement->checked_error_host_raw : judgement->error_host_raw) /
+	/* Brute force knows on which side of a step each event is, which the files do not always
+	 * say. */
+	ratio = (double)span_width(judgement->uncertain ? judgement->checked_error_host_raw
+							: judgement->error_host_raw) /
 		brute_force_width(pair, truth, true_rate(parameters));
 	if (ratio > 2)
 		abandon("the interval is %.2f times the envelope", ratio);

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <inttypes.h>
+
+#include "analyze.h"
+
+#define TOP_DEFAULT 3
+#define NAME_WIDTH 32
+
+enum {
+	OPT_ALL = OPT_VIEW_OWN,
+	OPT_TOP,
+};
+
+struct printer {
+	struct recording_view view; /* first, for view_take_option() */
+	bool all;
+	int64_t top;
+	struct analysis analysis;
+	const struct vm_analysis *vm;
+	thefts_t holders, idle_holders;
+	int name_width;
+};
+
+static int take_option(void *context, int option, const char *value)
+{
+	struct printer *printer = context;
+
+	printer->all |= option == OPT_ALL;
+	if (option == OPT_TOP && parse_integer(value, 1, NAMES_MAX, &printer->top))
+		return fail("--top: %s", failure());
+	return option >= OPT_VIEW_OWN ? 0 : view_take_option(context, option, value);
+}
+
+static struct short_text took(const struct printer *printer, int64_t duration)
+{
+	return view_duration(&printer->view, duration);
+}
+
+static const char *name_of(const struct printer *printer, int name)
+{
+	return analysis_name(&printer->analysis, name);
+}
+
+static double percent(int64_t part, int64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+PRINTF_LIKE(1, 2) static void print_heading(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	printf("\n%s", colour_on(BOLD).text);
+	vprintf(format, args);
+	printf("%s\n", colour_off());
+	va_end(args);
+}
+
+static struct short_text holder_text(const struct printer *printer, const struct theft *theft)
+{
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s (%s)", name_of(printer, theft->holder),
+		 holder_kind_name(theft->kind));
+	return out;
+}
+
+/* Waits for a CPU are counted once, as stolen time, and not again as their exit's cost. */
+static void print_largest_cost(const struct printer *printer)
+{
+	const struct vm_analysis *vm = printer->vm;
+	const struct theft *theft = printer->holders.count ? printer->holders.at : NULL;
+	const struct exit_group *exits = NULL;
+	int64_t whole = 0, cost = 0, times[STATE_COUNT];
+
+	whole = vm_times_sum(vm, times);
+	vec_for_each(group, &vm->reasons.groups) {
+		if (!group->is_halt && group->durations.total - group->stolen > cost) {
+			cost = group->durations.total - group->stolen;
+			exits = group;
+		}
+	}
+	if (theft && theft->duration > cost)
+		printf("%sLargest cost:%s %s took %s, %.1f %% of vCPU time, mostly from %s.\n",
+		       colour_on(BOLD).text, colour_off(), holder_text(printer, theft).text,
+		       took(printer, theft->duration).text, percent(theft->duration, whole),
+		       vm->vm->guest ? name_of(printer, theft->victim) : "an unknown task");
+	else if (exits)
+		printf("%sLargest cost:%s %" PRIu64
+		       " %s exits took %s, %.1f %% of vCPU time%s%s.\n",
+		       colour_on(BOLD).text, colour_off(), exits->count,
+		       name_of(printer, exits->name), took(printer, cost).text,
+		       percent(cost, whole), exits->cause >= 0 ? ", mostly in " : "",
+		       exits->cause >= 0 ? name_of(printer, exits->cause) : "");
+}
+
+static void print_times_row(const char *label, const int64_t *times)
+{
+	int64_t whole = 0;
+
+	for (int state = 0; state < STATE_COUNT; state++)
+		whole += times[state];
+	printf("  %-*s", NAME_WIDTH - 10, label);
+	for (int state = 0; state < STATE_COUNT; state++)
+		printf(" %7.1f %%", percent(times[state], whole));
+	putchar('\n');
+}
+
+static void print_times(const struct printer *printer)
+{
+	const struct vm_analysis *vm = printer->vm;
+	int64_t times[STATE_COUNT];
+	size_t selected = 0;
+	char label[32];
+
+	vec_for_each(vcpu, &vm->vm->cpus)
+		selected += vcpu->selected;
+	print_heading("%-*s %9s %9s %9s %9s %9s %9s %9s", NAME_WIDTH - 8, "Time", "in guest",
+		      "exits", "in VMM", "halted", "preempted", "woken", "unknown");
+	if (selected > (size_t)printer->top + 1) {
+		vm_times_sum(vm, times);
+		snprintf(label, sizeof(label), "all %zu vCPUs", selected);
+		print_times_row(label, times);
+		return;
+	}
+	vec_for_each(vcpu, &vm->vm->cpus) {
+		snprintf(label, sizeof(label), "vCPU %d", vcpu->cpu);
+		if (vcpu->selected)
+			print_times_row(label, vm->times[vcpu->cpu]);
+	}
+}
+
+static void print_thefts(const struct printer *printer)
+{
+	int64_t idle = 0;
+
+	if (!printer->vm->thefts.count)
+		return;
+	print_heading("%-*s %9s %9s  %s", NAME_WIDTH + 8, "Stolen by", "total", "uncertain",
+		      "mostly from");
+	for (size_t i = 0; i < MIN(printer->holders.count, (size_t)printer->top); i++) {
+		const struct theft *theft = &printer->holders.at[i];
+
+		printf("  %-*s %9s %9s  %s\n", NAME_WIDTH + 6, holder_text(printer, theft).text,
+		       took(printer, theft->duration).text,
+		       theft->uncertain ? took(printer, theft->uncertain).text : "-",
+		       name_of(printer, theft->victim));
+	}
+	vec_for_each(theft, &printer->idle_holders)
+		idle += theft->duration;
+	if (idle)
+		printf("  %-*s %9s %9s  mostly by %s\n", NAME_WIDTH + 6,
+		       "while the guest was idle or waking", took(printer, idle).text, "",
+		       name_of(printer, printer->idle_holders.at[0].holder));
+}
+
+static void print_group(const struct printer *printer, const struct exit_group *group)
+{
+	const struct histogram *durations = &group->durations;
+
+	printf("  %-*s %8" PRIu64 " %9s %9s %9s %9s %9s", printer->name_width,
+	       name_of(printer, group->name), group->count, took(printer, durations->total).text,
+	       took(printer, histogram_percentile(durations, 500)).text,
+	       took(printer, histogram_percentile(durations, 990)).text,
+	       took(printer, histogram_percentile(durations, 999)).text,
+	       took(printer, durations->max).text);
+	if (group->is_halt)
+		fputs("  halts, not work", stdout);
+	else if (2 * group->overhead_count > group->count)
+		fputs("  tracing overhead", stdout);
+	else if (group->uncertain_count)
+		printf("  %" PRIu64 " uncertain", group->uncertain_count);
+	putchar('\n');
+}
+
+static void fit_names(struct printer *printer, const struct exit_table *table)
+{
+	for (size_t i = 0; i < MIN(table->groups.count, (size_t)printer->top); i++)
+		printer->name_width = MAX(printer->name_width,
+					  (int)strlen(name_of(printer, table->groups.at[i].name)));
+}
+
+static void print_exits(const struct printer *printer, const char *title,
+			const struct exit_table *table)
+{
+	if (table->groups.count)
+		print_heading("%-*s %8s %9s %9s %9s %9s %9s", printer->name_width + 2, title,
+			      "count", "total", "p50", "p99", "p99.9", "max");
+	vec_for_each(group, &table->groups) {
+		if (group - table->groups.at < printer->top || group->is_halt)
+			print_group(printer, group);
+	}
+}
+
+struct long_text stall_command(const struct recording_view *view, const struct vm_analysis *vm,
+			       const struct vcpu_stall *stall)
+{
+	struct long_text guest = { "" }, out;
+
+	if (view->scene.vms.count > 1)
+		snprintf(guest.text, sizeof(guest.text), " --guest %.300s",
+			 quoted(vm->vm->name).text);
+	snprintf(out.text, sizeof(out.text), "tracesync report --start %s --end %s%.320s%.3400s",
+		 view_time(view, stall->time.min).text, view_time(view, stall->time.max).text,
+		 guest.text, view_files_text(view).text);
+	return out;
+}
+
+static void print_stall(const struct printer *printer, const struct vcpu_stall *stall)
+{
+	printf("  %s at %s: %s%s on vCPU %d, in exit %s",
+	       took(printer, span_width(stall->time)).text,
+	       view_time(&printer->view, stall->time.min).text,
+	       printer->vm->vm->guest ? name_of(printer, stall->task) : "the guest",
+	       stall->uncertain ? " (uncertain)" : "", stall->cpu, name_of(printer, stall->reason));
+	if (stall->holder_count)
+		printf("\n    host CPU %d ran", stall->host_cpu);
+	for (size_t i = 0; i < MIN(stall->holder_count, 2); i++)
+		printf("%s %s for %s", i ? "," : "", holder_text(printer, &stall->holders[i]).text,
+		       took(printer, stall->holders[i].duration).text);
+	printf("\n    $ %s\n", stall_command(&printer->view, printer->vm, stall).text);
+}
+
+static int print_vm(struct printer *printer)
+{
+	const struct vm_analysis *vm = printer->vm;
+	size_t stalls = MIN(vm->stall_count, printer->top > TOP_DEFAULT ? (size_t)printer->top : 2);
+
+	if (thefts_sum(vm, false, true, &printer->holders) ||
+	    thefts_sum(vm, true, true, &printer->idle_holders))
+		return -1;
+	if (span_is_empty(vm->span)) {
+		printf("guest %s: its trace has nothing in that time; --all covers the host's\n",
+		       vm->vm->name);
+		return 0;
+	}
+	printf("guest %s, %s to %s (%s%s)\n", vm->vm->name,
+	       view_time(&printer->view, vm->span.min).text,
+	       view_time(&printer->view, vm->span.max).text,
+	       took(printer, span_width(vm->span)).text,
+	       vm->vm->guest && !printer->all && !memcmp(&vm->span, &vm->vm->span, sizeof(vm->span))
+		       ? " shared with the host; --all widens it"
+		       : "");
+	print_largest_cost(printer);
+	print_times(printer);
+	print_thefts(printer);
+	printer->name_width = NAME_WIDTH - 10;
+	fit_names(printer, &vm->reasons);
+	fit_names(printer, &vm->functions);
+	print_exits(printer, "Exits by reason", &vm->reasons);
+	print_exits(printer, "Exits by guest task", &vm->tasks);
+	print_exits(printer, "Exits by guest function", &vm->functions);
+	if (stalls)
+		print_heading("Worst stalls");
+	for (size_t i = 0; i < stalls; i++)
+		print_stall(printer, &vm->stalls[i]);
+	return 0;
+}
+
+static int present(struct printer *printer, const struct arguments *arguments)
+{
+	struct recording_view *view = &printer->view;
+
+	if (!view->scene.vms.count)
+		return fail("%s has no KVM events; record the host with -e kvm_entry -e kvm_exit",
+			    fileset_host(&view->recording.files)->file->path);
+	if (analyze(&printer->analysis, &view->scene, printer->all))
+		return -1;
+	progress_stop();
+
+	if (arguments->svg && plot_analysis(arguments->svg, view, &printer->analysis))
+		return -1;
+	if (arguments->json)
+		return print_json(json_analysis(view, &printer->analysis), 0) ? -1 : 0;
+	print_notes(&view->notes);
+	vec_for_each(vm, &printer->analysis.vms) {
+		printer->vm = vm;
+		if (vm != printer->analysis.vms.at)
+			putchar('\n');
+		if (print_vm(printer))
+			return -1;
+	}
+	if (printer->analysis.notes.count)
+		putchar('\n');
+	print_notes(&printer->analysis.notes);
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = { VIEW_OPTIONS,
+						 JSON_OPTION,
+						 SVG_OPTION,
+						 { "all", no_argument, NULL, OPT_ALL },
+						 { "top", required_argument, NULL, OPT_TOP },
+						 { 0 } };
+	struct printer printer = { .view.request = VIEW_REQUEST_INIT, .top = TOP_DEFAULT };
+	struct option_parser parser = { "i:", options, take_option, &printer, false };
+	const struct arguments *arguments = parse_arguments(argc, argv, &parser);
+	int status =
+		recording_view_open(&printer.view, arguments, false) || present(&printer, arguments)
+			? report_failure()
+			: STATUS_OK;
+
+	vec_free(&printer.holders);
+	vec_free(&printer.idle_holders);
+	analysis_free(&printer.analysis);
+	recording_view_close(&printer.view);
+	return status;
+}
+
+const struct command analyze_command = {
+	"analyze",
+	"say where each guest's time went, and who took it",
+	"[OPTIONS] [FILE...]\n\n"
+	"Break each vCPU's time down, and name the exits and host tasks that cost most.\n\n"
+	"  --all             cover the host's whole trace, not only what it shares with the guest's\n"
+	"  --top N           show N rows of each table (default: 3)\n"
+	"  --json            print all rows as JSON\n"
+	"  --svg FILE        draw the time breakdown and the exits' durations\n" VIEW_USAGE
+	"\nExample: tracesync analyze --guest web --task nginx\n",
+	run,
+};

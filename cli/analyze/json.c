@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "analyze.h"
+
+struct encoder {
+	const struct recording_view *view;
+	const struct analysis *analysis;
+	const struct vm_analysis *vm;
+	bool cycles;
+};
+
+static const char *const state_keys[STATE_COUNT] = { "in_guest",  "handling_exits",
+						     "in_vmm",	  "halted",
+						     "preempted", "waiting_after_wakeup",
+						     "unknown" };
+
+static json_t *json_name(const struct encoder *encoder, int name)
+{
+	return name < 0 ? json_null() : json_string(analysis_name(encoder->analysis, name));
+}
+
+static json_t *json_cpus(const struct encoder *encoder)
+{
+	json_t *array = json_array();
+
+	vec_for_each(vcpu, &encoder->vm->vm->cpus) {
+		json_t *object;
+
+		if (!vcpu->selected)
+			continue;
+		object = json_pack("{si so}", "cpu", vcpu->cpu, "host_tid",
+				   vcpu->tid > 0 ? json_integer(vcpu->tid) : json_null());
+		for (int state = 0; state < STATE_COUNT; state++)
+			json_set_time(object, state_keys[state],
+				      encoder->vm->times[vcpu->cpu][state], encoder->cycles);
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
+static json_t *json_exits(const struct encoder *encoder, const char *key,
+			  const struct exit_table *table)
+{
+	json_t *array = json_array();
+
+	vec_for_each(group, &table->groups) {
+		const struct histogram *durations = &group->durations;
+		json_t *object =
+			json_pack("{so sI sb sI sI sI}", key, json_name(encoder, group->name),
+				  "count", (json_int_t)group->count, "halt", group->is_halt,
+				  "timed", (json_int_t)durations->count, "uncertain",
+				  (json_int_t)group->uncertain_count, "tracing_overhead",
+				  (json_int_t)group->overhead_count);
+
+		json_set_time(object, "total", durations->total, encoder->cycles);
+		json_set_time(object, "stolen", group->stolen, encoder->cycles);
+		json_set_time(object, "p50", histogram_percentile(durations, 500), encoder->cycles);
+		json_set_time(object, "p99", histogram_percentile(durations, 990), encoder->cycles);
+		json_set_time(object, "p999", histogram_percentile(durations, 999),
+			      encoder->cycles);
+		json_set_time(object, "max", durations->max, encoder->cycles);
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
+static json_t *json_holder(const struct encoder *encoder, const struct theft *theft)
+{
+	json_t *object = json_pack("{so ss}", "holder", json_name(encoder, theft->holder), "kind",
+				   holder_kind_name(theft->kind));
+
+	json_set_time(object, "total", theft->duration, encoder->cycles);
+	return object;
+}
+
+static json_t *json_thefts(const struct encoder *encoder)
+{
+	json_t *array = json_array();
+
+	vec_for_each(theft, &encoder->vm->thefts) {
+		json_t *object = json_holder(encoder, theft);
+
+		json_set_time(object, "uncertain", theft->uncertain, encoder->cycles);
+		json_object_set_new(object, "guest_task", json_name(encoder, theft->victim));
+		json_object_set_new(object, "guest_idle", json_boolean(theft->guest_was_idle));
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
+static json_t *json_stall(const struct encoder *encoder, const struct vcpu_stall *stall)
+{
+	json_t *holders = json_array();
+	json_t *object = json_pack("{si si so so sb so so}", "cpu", stall->cpu, "host_cpu",
+				   stall->host_cpu, "guest_task", json_name(encoder, stall->task),
+				   "reason", json_name(encoder, stall->reason), "uncertain",
+				   stall->uncertain, "command",
+				   json_text(stall_command(encoder->view, encoder->vm, stall).text),
+				   "holders", json_incref(holders));
+
+	json_set_time(object, "start", stall->time.min, encoder->cycles);
+	json_set_time(object, "duration", span_width(stall->time), encoder->cycles);
+	json_set_time(object, "stolen", stall->stolen, encoder->cycles);
+	for (size_t i = 0; i < stall->holder_count; i++)
+		json_array_append_new(holders, json_holder(encoder, &stall->holders[i]));
+	json_decref(holders);
+	return object;
+}
+
+static json_t *json_vm(const struct encoder *encoder)
+{
+	const struct vm_analysis *vm = encoder->vm;
+	const struct guest *guest = vm->vm->guest;
+	json_t *stalls = json_array(), *object;
+
+	for (size_t i = 0; i < vm->stall_count; i++)
+		json_array_append_new(stalls, json_stall(encoder, &vm->stalls[i]));
+	object = json_pack("{so so ss? so so so so so so}", "name", json_text(vm->vm->name), "file",
+			   guest ? json_text(guest->trace->file->path) : json_null(), "verdict",
+			   guest ? verdict_text(vm->vm->ruling.verdict) : NULL, "cpus",
+			   json_cpus(encoder), "exits", json_exits(encoder, "reason", &vm->reasons),
+			   "tasks", json_exits(encoder, "task", &vm->tasks), "functions",
+			   json_exits(encoder, "function", &vm->functions), "stolen",
+			   json_thefts(encoder), "stalls", stalls);
+	json_set_time(object, "start", span_is_empty(vm->span) ? TIME_LIMIT : vm->span.min,
+		      encoder->cycles);
+	json_set_time(object, "end", span_is_empty(vm->span) ? TIME_LIMIT : vm->span.max,
+		      encoder->cycles);
+	return object;
+}
+
+json_t *json_analysis(const struct recording_view *view, const struct analysis *analysis)
+{
+	json_t *guests = json_array(), *top;
+
+	vec_for_each(vm, &analysis->vms)
+		json_array_append_new(
+			guests,
+			json_vm(&(struct encoder){ view, analysis, vm, view_counts_cycles(view) }));
+	top = json_recording(&view->recording, guests);
+	json_object_set_new(top, "warnings", json_notes(&view->notes));
+	vec_for_each(text, &analysis->notes)
+		json_array_append_new(json_object_get(top, "warnings"), json_text(*text));
+	return top;
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include <inttypes.h>
+
+#include "view.h"
+
+#define WITHIN_DEFAULT_NS 500000
+
+int view_take_option(void *context, int option, const char *value)
+{
+	struct view_request *request = &((struct recording_view *)context)->request;
+	int64_t number;
+
+	switch (option) {
+	case OPT_VCPU:
+		if (parse_integer(value, 0, DAT_CPUS_MAX - 1, &number))
+			return fail("--vcpu: %s", failure());
+		request->filter.vcpu = (int)number;
+		return 0;
+	case OPT_EVENTS:
+		return vec_push(&request->logs, value);
+	case OPT_GUEST:
+		request->filter.guest = value;
+		return 0;
+	case OPT_TASK:
+		request->filter.task = value;
+		return 0;
+	default:
+		*(option == OPT_START	 ? &request->start
+		  : option == OPT_END	 ? &request->end
+		  : option == OPT_AROUND ? &request->around
+					 : &request->within) = value;
+		return request->around && (request->start || request->end)
+			       ? fail("give --around, or --start and --end, not both")
+			       : 0;
+	}
+}
+
+static int parse_time(const struct recording_view *view, const char *option, const char *text,
+		      int64_t *time)
+{
+	if (!text)
+		return 0;
+	if (view_counts_cycles(view) && parse_integer(text, 0, TIME_LIMIT, time))
+		return fail("%s: times are in cycles without --tsc-khz, and %s", option, failure());
+	if (!view_counts_cycles(view) && parse_duration(text, time))
+		return fail("%s: %s", option, failure());
+	return 0;
+}
+
+static int parse_times(struct recording_view *view)
+{
+	struct view_request *request = &view->request;
+	struct span *time = &request->filter.time;
+	int64_t around = 0, within = WITHIN_DEFAULT_NS;
+
+	if (parse_time(view, "--start", request->start, &time->min) ||
+	    parse_time(view, "--end", request->end, &time->max) ||
+	    parse_time(view, "--around", request->around, &around) ||
+	    parse_time(view, "--within", request->within, &within))
+		return -1;
+	if (request->within && !request->around)
+		return fail("--within needs --around");
+	if (request->around)
+		*time = span_widen(span_of(around), within);
+	return span_is_empty(*time) ? fail("--start is after --end") : 0;
+}
+
+static int check_times(const struct recording_view *view)
+{
+	struct span recorded = scene_span(&view->scene);
+
+	if (span_is_empty(recorded) || !span_is_empty(span_meet(recorded, view->scene.filter.time)))
+		return 0;
+	return fail("that time is outside the recording, which runs from %s to %s",
+		    view_time(view, recorded.min).text, view_time(view, recorded.max).text);
+}
+
+static int gather_notes(struct recording_view *view)
+{
+	int ret = 0;
+
+	vec_for_each(vm, &view->scene.vms) {
+		const struct ruling *ruling = &vm->ruling;
+
+		if (!vm->guest || !vm->selected || ruling->verdict == IN_SYNC)
+			continue;
+		ret |= note(&view->notes, "guest %s: %s: %s%s%.500s", vm->name,
+			    verdict_text(ruling->verdict), ruling->cause,
+			    ruling->mendable ? ". Run: tracesync sync" : "",
+			    ruling->mendable ? view_files_text(view).text : "");
+	}
+	if (view_counts_cycles(view))
+		ret |= note(
+			&view->notes,
+			"figures are in cycles, since nothing gives the TSC's frequency; give --tsc-khz");
+	vec_for_each(text, &view->recording.files.notes)
+		ret |= note(&view->notes, "%s", *text);
+	vec_for_each(text, &view->logs.notes)
+		ret |= note(&view->notes, "%s", *text);
+	return ret;
+}
+
+int recording_view_open(struct recording_view *view, const struct arguments *arguments,
+			bool all_formats)
+{
+	if (open_recording(&view->recording, arguments, false) ||
+	    solve_recording(&view->recording) || parse_times(view) ||
+	    scene_open(&view->scene, &view->recording, &view->request.filter, all_formats) ||
+	    check_times(view) ||
+	    logs_open(&view->logs, &view->scene, view->request.logs.at, view->request.logs.count))
+		return -1;
+	progress_start(fileset_event_bytes(&view->recording.files));
+	return gather_notes(view);
+}
+
+void recording_view_close(struct recording_view *view)
+{
+	progress_stop();
+	notes_free(&view->notes);
+	logs_close(&view->logs);
+	scene_close(&view->scene);
+	recording_free(&view->recording);
+	vec_free(&view->request.logs);
+}
+
+void view_warn(const struct recording_view *view)
+{
+	vec_for_each(text, &view->notes)
+		warn("warning: %s", *text);
+}
+
+struct short_text view_time(const struct recording_view *view, int64_t time)
+{
+	return time_text(time, view_counts_cycles(view));
+}
+
+struct short_text view_duration(const struct recording_view *view, int64_t duration)
+{
+	struct short_text out;
+
+	if (!view_counts_cycles(view))
+		return duration_text(duration, false);
+	snprintf(out.text, sizeof(out.text), "%" PRId64 " cyc", duration);
+	return out;
+}
+
+struct long_text view_files_text(const struct recording_view *view)
+{
+	const struct fileset *files = &view->recording.files;
+	struct long_text out = { "" };
+	FILE *text = fmemopen(out.text, sizeof(out.text) - 1, "w");
+
+	if (!text)
+		return out;
+	if (view->recording.given_ns_per_cycle)
+		fprintf(text, " --tsc-khz %" PRId64,
+			unscale(NS_PER_MS, view->recording.given_ns_per_cycle));
+	if (files->named_count > 1 || strcmp(fileset_host(files)->file->path, DEFAULT_INPUT) != 0)
+		print_paths(text, files, "", "");
+	fclose(text);
+	out.text[strcspn(out.text, "\n")] = '\0';
+	return out;
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What analyze, report and export share: a recording as a scene, its filters and outside events. */
+#ifndef CLI_VIEW_H
+#define CLI_VIEW_H
+
+#include "import/log.h"
+#include "present.h"
+
+enum {
+	OPT_GUEST = OPT_OWN,
+	OPT_VCPU,
+	OPT_TASK,
+	OPT_START,
+	OPT_END,
+	OPT_AROUND,
+	OPT_WITHIN,
+	OPT_EVENTS,
+	OPT_VIEW_OWN,
+};
+
+/* clang-format off */
+#define VIEW_OPTIONS \
+	INPUT_OPTIONS, \
+	{ "guest", required_argument, NULL, OPT_GUEST }, \
+	{ "vcpu", required_argument, NULL, OPT_VCPU }, \
+	{ "task", required_argument, NULL, OPT_TASK }, \
+	{ "start", required_argument, NULL, OPT_START }, \
+	{ "end", required_argument, NULL, OPT_END }, \
+	{ "around", required_argument, NULL, OPT_AROUND }, \
+	{ "within", required_argument, NULL, OPT_WITHIN }
+#define EVENTS_OPTION { "events", required_argument, NULL, OPT_EVENTS }
+/* clang-format on */
+
+#define VIEW_USAGE                                                               \
+	"  --guest NAME      only this guest\n"                                  \
+	"  --vcpu N          only this guest CPU\n"                              \
+	"  --task TASK       only the task with this name or PID\n"              \
+	"  --start T         only from T, a time as trace-cmd report shows it\n" \
+	"  --end T           only up to T\n"                                     \
+	"  --around T        only near T\n"                                      \
+	"  --within TIME     how near (default: 500us)\n" INPUT_USAGE
+#define EVENTS_USAGE                      \
+	"  --events MACHINE:CLOCK:FILE\n" \
+	"                    add the events of a table, of perf script --ns or of an LTTng folder\n"
+
+struct view_request {
+	struct filter filter;
+	const char *start, *end, *around, *within; /* their unit depends on the recording */
+	VEC(const char *) logs;
+};
+
+#define VIEW_REQUEST_INIT ((struct view_request){ .filter = { .vcpu = -1, .time = SPAN_ALL } })
+
+struct recording_view {
+	struct view_request request;
+	struct recording recording;
+	struct scene scene;
+	struct event_logs logs;
+	notes_t notes;
+};
+
+/* For struct option_parser, with a view as its context. */
+int view_take_option(void *context, int option, const char *value);
+
+/* The view's request is set. recording_view_close() is due even after a failure. */
+int recording_view_open(struct recording_view *view, const struct arguments *arguments,
+			bool all_formats);
+void recording_view_close(struct recording_view *view);
+
+/* Print the notes to standard error. */
+void view_warn(const struct recording_view *view);
+
+static inline bool view_counts_cycles(const struct recording_view *view)
+{
+	return !view->recording.ns_per_host_tick;
+}
+
+/* A time and a duration of the scene. */
+struct short_text view_time(const struct recording_view *view, int64_t time);
+struct short_text view_duration(const struct recording_view *view, int64_t duration);
+
+/* What names the same files in another command, with a leading space; empty for the default. */
+struct long_text view_files_text(const struct recording_view *view);
+
+#endif

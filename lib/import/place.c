@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Putting outside events on a scene's timeline, and finding the task that made each. */
+#include <stdio.h>
+
+#include "import/log.h"
+
+#define HINT_SAMPLES 64
+
+struct attribution {
+	struct event_logs *logs;
+	struct scene *scene;
+	/* For each machine and CPU, the events since its last switch. */
+	struct waiting {
+		VEC(struct log_event *) events;
+	} * *waiting;
+	bool stopping;
+};
+
+static const struct clock_id reported = { 0, RECORDED_REPORT };
+
+/* How many of a sample of the events, still unplaced, would be in the recording on @clock. */
+static size_t sample_fit(const struct event_logs *logs, const struct event_log *log,
+			 struct clock_id clock, struct span span)
+{
+	size_t inside = 0;
+
+	if (timebase_check(&logs->timebase, clock, reported))
+		return 0;
+	for (size_t i = 0; i < HINT_SAMPLES; i++) {
+		struct estimate time =
+			estimate_exact(log->events.at[log->events.count * i / HINT_SAMPLES].time);
+
+		inside += span_holds(
+			span,
+			timebase_convert(&logs->timebase, clock, reported, ANY_CPU, time).best);
+	}
+	return inside;
+}
+
+/* Of clocks that fit equally well, one of the same machine, and one that programs use more. */
+static struct short_text better_clock(const struct event_logs *logs, const struct event_log *log,
+				      struct span span)
+{
+	static const int clocks[] = { USER_MONOTONIC, USER_REALTIME,  USER_COUNTER,
+				      USER_PERF,      USER_BOOTTIME,  USER_MONOTONIC_RAW,
+				      USER_TAI,	      RECORDED_TRACE, RECORDED_REPORT };
+	size_t machines = logs->timebase.machines.count,
+	       best = 2 * sample_fit(logs, log, log->clock, span);
+	struct short_text hint = { "" };
+
+	for (size_t i = 0; i < machines * ARRAY_SIZE(clocks); i++) {
+		struct clock_id id = { (log->clock.machine + i / ARRAY_SIZE(clocks)) % machines,
+				       clocks[i % ARRAY_SIZE(clocks)] };
+		size_t fit = sample_fit(logs, log, id, span);
+
+		if (fit <= best)
+			continue;
+		best = fit + fit / 4;
+		snprintf(hint.text, sizeof(hint.text), "; they would fit %.50s:%s",
+			 timebase_machine_name(&logs->timebase, id.machine),
+			 recorded_clock_name(id.clock));
+	}
+	return hint;
+}
+
+static int64_t error_to_trace(const struct event_logs *logs, const struct event_log *log,
+			      const struct log_event *event, struct estimate time)
+{
+	struct clock_id trace = { log->clock.machine, RECORDED_TRACE };
+	struct estimate own;
+
+	if (log->clock.clock == RECORDED_REPORT)
+		return estimate_error(time);
+	/* The two ends of its range, each as the table would show an event of the trace. */
+	own = timebase_convert(&logs->timebase, log->clock, trace, event->cpu, time);
+	if (!span_is_bounded(own.range))
+		return TIME_LIMIT;
+	own.range.min = timebase_convert(&logs->timebase, trace, reported, MAX(event->cpu, 0),
+					 estimate_exact(own.range.min))
+				.best;
+	own.range.max = timebase_convert(&logs->timebase, trace, reported, MAX(event->cpu, 0),
+					 estimate_exact(own.range.max))
+				.best;
+	own.best = timebase_convert(&logs->timebase, trace, reported, MAX(event->cpu, 0),
+				    estimate_exact(own.best))
+			   .best;
+	return estimate_error(own);
+}
+
+static int compare_events(const void *left, const void *right)
+{
+	const struct log_event *a = left, *b = right;
+
+	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->text, b->text);
+}
+
+static int place(struct event_logs *logs, const struct scene *scene, struct event_log *log)
+{
+	size_t cpus = scene->machines.at[log->clock.machine].seats.count, outside = 0;
+	struct span span = scene_span(scene);
+	struct short_text hint = better_clock(logs, log, span);
+
+	vec_for_each(event, &log->events) {
+		struct estimate time = { event->time, span_widen(span_of(event->time),
+								 MAX(log->resolution - 1, 0)) };
+
+		if (event->cpu >= 0 && (size_t)event->cpu >= cpus)
+			return fail(
+				"%s: an event is on CPU %d, but %s has %zu CPUs; is it another machine's?",
+				log->path, event->cpu,
+				timebase_machine_name(&logs->timebase, log->clock.machine), cpus);
+		event->error_to_trace = error_to_trace(logs, log, event, time);
+		time = timebase_convert(&logs->timebase, log->clock, reported, event->cpu, time);
+		event->time = time.best;
+		event->error = estimate_error(time);
+		outside += !span_holds(span, event->time);
+	}
+	vec_sort(&log->events, compare_events);
+	if (timebase_stepped(&logs->timebase, log->clock) &&
+	    note(&logs->notes,
+		 "%s: its clock stepped during the recording, so some errors are as large as the step",
+		 log->path))
+		return -1;
+	return outside ? note(&logs->notes, "%s: %zu of %zu events are outside the recording%s",
+			      log->path, outside, log->events.count, hint.text)
+		       : 0;
+}
+
+struct log_event *logs_next(struct event_logs *logs, int64_t time, struct event_log **first)
+{
+	*first = NULL;
+	vec_for_each(log, &logs->logs) {
+		if (log->next < log->events.count && log->events.at[log->next].time < time) {
+			time = log->events.at[log->next].time;
+			*first = log;
+		}
+	}
+	return *first ? &(*first)->events.at[(*first)->next++] : NULL;
+}
+
+/* A task's name is final only when it leaves, since it may exec. */
+static int seat_changes(void *context, size_t machine, int cpu, int64_t time)
+{
+	struct attribution *attribution = context;
+	struct waiting *waiting = &attribution->waiting[machine][cpu];
+	const struct seat *seat = &attribution->scene->machines.at[machine].seats.at[cpu];
+
+	vec_for_each(each, &waiting->events) {
+		struct log_event *event = *each;
+
+		event->task = seat->task;
+		event->uncertain =
+			seat->task.pid != NO_PID &&
+			(event->time - seat->since <= event->error_to_trace ||
+			 (!attribution->stopping && time - event->time <= event->error_to_trace));
+	}
+	waiting->events.count = 0;
+	return 0;
+}
+
+static int seat_events(struct attribution *attribution, int64_t before)
+{
+	struct log_event *event;
+	struct event_log *log;
+
+	while ((event = logs_next(attribution->logs, before, &log))) {
+		size_t machine = log->clock.machine;
+
+		if (event->cpu != ANY_CPU &&
+		    span_holds(attribution->scene->machines.at[machine].span, event->time) &&
+		    vec_push(&attribution->waiting[machine][event->cpu].events, event))
+			return -1;
+	}
+	return 0;
+}
+
+static int play(struct attribution *attribution)
+{
+	static const struct scene_hooks hooks = { .seat_changes = seat_changes };
+	struct scene *scene = attribution->scene;
+	int ret = scene_play(scene, &hooks, attribution, false);
+
+	while (!ret && (ret = scene_peek(scene)) > 0)
+		ret = seat_events(attribution, scene->event_time) ? -1 : scene_apply(scene);
+	attribution->stopping = true;
+	return ret || seat_events(attribution, INT64_MAX) ? -1 : scene_stop(scene);
+}
+
+static int attribute(struct event_logs *logs, struct scene *scene)
+{
+	struct attribution attribution = {
+		logs, scene, alloc_zeroed(scene->machines.count, sizeof(struct waiting *)), false
+	};
+	int ret = attribution.waiting ? 0 : -1;
+
+	for (size_t i = 0; !ret && i < scene->machines.count; i++) {
+		attribution.waiting[i] =
+			alloc_zeroed(scene->machines.at[i].seats.count, sizeof(struct waiting));
+		ret = attribution.waiting[i] ? 0 : -1;
+	}
+	if (!ret)
+		ret = play(&attribution);
+	for (size_t i = 0; attribution.waiting && i < scene->machines.count; i++) {
+		for (size_t cpu = 0;
+		     attribution.waiting[i] && cpu < scene->machines.at[i].seats.count; cpu++)
+			vec_free(&attribution.waiting[i][cpu].events);
+		free(attribution.waiting[i]);
+	}
+	free(attribution.waiting);
+	return ret;
+}
+
+static int count_doubts(struct event_logs *logs, const struct scene *scene)
+{
+	size_t total = 0, given = 0, uncertain = 0, disagreeing = 0;
+
+	vec_for_each(log, &logs->logs) {
+		bool has_switches = scene->machines.at[log->clock.machine].has_switches;
+
+		log->next = 0;
+		total += log->events.count;
+		vec_for_each(event, &log->events) {
+			/* Without switches, all that is known is who made the latest kernel event.
+			 */
+			event->task.pid = has_switches ? event->task.pid : NO_PID;
+			event->uncertain &= has_switches;
+			given += event->pid == NO_PID && event->task.pid != NO_PID;
+			uncertain += event->uncertain;
+			disagreeing += log_event_disagrees(event);
+		}
+	}
+	if (!given && !uncertain && !disagreeing)
+		return 0;
+	return note(
+		&logs->notes,
+		"of %zu outside events, %zu got their task from the context switches, %zu are within their error of a switch, and %zu have a PID that disagrees with the switches",
+		total, given, uncertain, disagreeing);
+}
+
+int logs_open(struct event_logs *logs, struct scene *scene, const char *const *specs, size_t count)
+{
+	*logs = (struct event_logs){ 0 };
+	if (!count)
+		return 0;
+	if (timebase_open(&logs->timebase, &scene->recording->files))
+		return -1;
+	logs->timebase.shown = scene->timing;
+	for (size_t i = 0; i < count; i++) {
+		struct event_log *log = vec_add(&logs->logs);
+
+		if (!log ||
+		    timebase_parse_clock(&logs->timebase, specs[i], &log->clock, &log->path) ||
+		    timebase_check(&logs->timebase, log->clock, reported))
+			return fail("--events: %s", failure());
+		log->counts_cycles = timebase_counts_cycles(&logs->timebase, log->clock);
+		if (log_read(log, &logs->notes) || place(logs, scene, log))
+			return -1;
+	}
+	return attribute(logs, scene) ? -1 : count_doubts(logs, scene);
+}
+
+void logs_close(struct event_logs *logs)
+{
+	vec_for_each(log, &logs->logs)
+		log_free(log);
+	vec_free(&logs->logs);
+	timebase_close(&logs->timebase);
+	notes_free(&logs->notes);
+}
+
+bool filter_takes_log_event(const struct scene *scene, const struct event_log *log,
+			    const struct log_event *event)
+{
+	const struct filter *filter = &scene->filter;
+	const struct vm *vm = scene->machines.at[log->clock.machine].vm;
+	struct task task = log_event_task(event), own = { .pid = event->pid };
+
+	return span_holds(filter->time, event->time) && (!vm || vm->selected) &&
+	       (filter->vcpu < 0 ||
+		(vm && (event->cpu == ANY_CPU || event->cpu == filter->vcpu))) &&
+	       (filter_takes_task(scene, log->clock.machine, &task) ||
+		filter_takes_task(scene, log->clock.machine, &own));
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Only options are read here, so nothing from a file reaches a library that trusts its input. */
+#include "pass/timebase.h"
+#include "public/public.h"
+
+#define GUEST 1
+
+struct tracesync_recording {
+	struct fileset files;
+	struct timebase timebase;
+};
+
+static const struct clock_id reported = { 0, RECORDED_REPORT };
+
+static int add_file(struct fileset *files, const char *path)
+{
+	return fileset_add(files, path, open_trace_file(path, false), false);
+}
+
+struct tracesync_recording *tracesync_open(const char *host_path, const char *guest_path)
+{
+	struct tracesync_recording *recording = alloc_zeroed(1, sizeof(*recording));
+
+	if (recording &&
+	    (add_file(&recording->files, host_path) || add_file(&recording->files, guest_path) ||
+	     timebase_open(&recording->timebase, &recording->files) ||
+	     timebase_check(&recording->timebase, (struct clock_id){ GUEST, RECORDED_TRACE },
+			    reported))) {
+		tracesync_close(recording);
+		return NULL;
+	}
+	return recording;
+}
+
+void tracesync_close(struct tracesync_recording *recording)
+{
+	if (!recording)
+		return;
+	timebase_close(&recording->timebase);
+	fileset_close(&recording->files);
+	free(recording);
+}
+
+int tracesync_map(const struct tracesync_recording *recording, enum tracesync_clock clock, int cpu,
+		  int64_t time, struct tracesync_time *host)
+{
+	struct clock_id from = { GUEST, clock };
+	struct estimate result;
+
+	if (check_arguments(clock, time) || timebase_check(&recording->timebase, from, reported))
+		return -1;
+	if (cpu < ANY_CPU || cpu >= (int)recording->timebase.machines.at[GUEST].cpus.count)
+		return fail("the guest has no CPU %d", cpu);
+	result = timebase_convert(&recording->timebase, from, reported, cpu, estimate_exact(time));
+	*host = public_time(result.best, result.range);
+	return 0;
+}

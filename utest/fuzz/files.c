@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* The targets that read trace.dat files. Event formats stay whole, since libtraceevent reads those.
+ */
+#include <stdio.h>
+
+#include "../sim/datfile.h"
+#include "analyze/analysis.h"
+#include "base/io.h"
+#include "dat/commit.h"
+#include "dat/layout.h"
+#include "fuzz.h"
+#include "pass/plan.h"
+#include "pass/timebase.h"
+
+static const char *const names[] = { "trace.dat", "trace-g0.dat" };
+static char paths[2][PATH_MAX];
+static struct writer heads[2]; /* of the pair target's two files: all before their options */
+
+static struct sim_parameters tiny(void)
+{
+	struct sim_parameters parameters = sim_defaults();
+
+	parameters.duration_ms = 2;
+	parameters.run_us = parameters.event_us = 15;
+	parameters.sleep_us = 50;
+	parameters.page_size = 512;
+	parameters.table = TABLE_KVM;
+	parameters.migrates = 0;
+	return parameters;
+}
+
+static void simulate(const struct sim_parameters *parameters, const char *scratch,
+		     struct fileset *files)
+{
+	struct sim sim;
+
+	sim_run(&sim, parameters, scratch);
+	sim_free(&sim);
+	for (int i = 0; i < 2; i++) {
+		snprintf(paths[i], PATH_MAX, "%s/%s", scratch, names[i]);
+		MUST(!fileset_add(files, paths[i], open_trace_file(paths[i], false), false));
+	}
+}
+
+static void put_range(struct writer *out, const struct dat_file *file, uint64_t from, uint64_t to)
+{
+	uint8_t *bytes = dat_load_extent(file, (struct dat_extent){ from, to - from }, SIZE_MAX);
+
+	put_bytes(out, bytes, to - from);
+	free(bytes);
+}
+
+static void prepare_container(const char *scratch)
+{
+	for (int variant = 0; variant < 8; variant++) {
+		struct sim_parameters parameters = tiny();
+		struct fileset files = { 0 };
+
+		parameters.duration_ms = 1;
+		parameters.version = variant % 4 == 3 ? 6 : 7;
+		parameters.codec = variant % 4 % 3;
+		parameters.big_endian = parameters.guest_instance = variant / 4;
+		parameters.long_size = variant / 4 ? 4 : 8;
+		simulate(&parameters, scratch, &files);
+		vec_for_each(trace, &files.traces) {
+			struct writer seed = { 0 };
+
+			put_range(&seed, trace->file, 0, trace->file->size);
+			add_seed(seed.bytes.at, seed.bytes.count);
+			vec_free(&seed.bytes);
+		}
+		fileset_close(&files);
+	}
+}
+
+static int ignore_loss(void *context, const struct lane *lane, struct span host_raw)
+{
+	(void)context;
+	(void)lane;
+	(void)host_raw;
+	return 0;
+}
+
+static void read_everything(const struct trace *trace)
+{
+	struct dat_stream stream = { 0 };
+	struct dat_patch patch;
+	size_t size;
+	int ret = 0;
+
+	for (int part = 0; part < PART_COUNT; part++)
+		free(dat_load_part(trace->file, part, &size));
+	vec_for_each(buffer, &trace->file->buffers)
+		ret |= dat_stream_add(&stream, trace->file, buffer, &trace->timing.shift, 0);
+	if (!ret && !dat_stream_start(&stream, ignore_loss, NULL)) {
+		while (dat_stream_next(&stream) > 0) {
+			const struct dat_event *event = &stream.current->cursor.event;
+
+			stock_shown(&trace->timing,
+				    stream.current->host_raw + event->data[event->size - 1]);
+		}
+	}
+	dat_stream_close(&stream);
+	if (!dat_patch_plan(trace->file, &trace->file->options, &trace->stored.origin, &patch))
+		dat_patch_free(&patch);
+}
+
+static void run_container(const uint8_t *data, size_t size)
+{
+	struct fileset files = { 0 };
+
+	if (!fileset_add(&files, "input", file_with(data, size), false))
+		read_everything(files.traces.at);
+	fileset_close(&files);
+}
+
+const struct fuzz_target container_target = { "container", prepare_container, run_container };
+
+/* A pair that has been through the pass, so that it has our own option too. */
+static void prepare_synced(const char *scratch, struct sim_parameters parameters,
+			   struct fileset *files)
+{
+	struct recording recording;
+	struct plan plan = { 0 };
+
+	recording_init(&recording);
+	simulate(&parameters, scratch, &recording.files);
+	MUST(!recording_solve(&recording) && recording.guests.at[0].solved);
+	MUST(!evidence_copy(&recording.files.traces.at[1].stored.relations[USER_MONOTONIC],
+			    &recording.guests.at[0].cpus.at[0].evidence.sources[SOURCE_ORDER]));
+	MUST(!plan_sync(&plan, &recording, false) &&
+	     !dat_commit(plan.changes.at, plan.changes.count, NULL));
+	plan_free(&plan);
+	recording_free(&recording);
+	for (int i = 0; i < 2; i++)
+		MUST(!fileset_add(files, paths[i], open_trace_file(paths[i], false), false));
+}
+
+static struct sim_parameters solvable(void)
+{
+	struct sim_parameters parameters = tiny();
+
+	parameters.version = 6;
+	parameters.codec = SIM_PLAIN;
+	parameters.vcpus = 1;
+	parameters.duration_ms = 8;
+	parameters.halt_per_mille = 400;
+	return parameters;
+}
+
+static struct fileset options_files;
+
+/* An input is the guest's list of options. */
+static void prepare_options(const char *scratch)
+{
+	struct writer seed = { 0 };
+
+	prepare_synced(scratch, solvable(), &options_files);
+	vec_for_each(option, &options_files.traces.at[1].file->options)
+		dat_option_put(&seed, option);
+	add_seed(seed.bytes.at, seed.bytes.count);
+	vec_free(&seed.bytes);
+}
+
+static void convert_all_ways(const struct fileset *files, int64_t time)
+{
+	struct timebase timebase;
+	bool opened = !timebase_open(&timebase, files);
+
+	for (int clock = 0; opened && clock < RECORDED_CLOCKS; clock++) {
+		struct clock_id guest = { 1, clock }, host = { 0, RECORDED_REPORT };
+
+		if (timebase_check(&timebase, guest, host))
+			continue;
+		timebase_convert(
+			&timebase, host, guest, 0,
+			timebase_convert(&timebase, guest, host, ANY_CPU, estimate_exact(time)));
+	}
+	timebase_close(&timebase);
+}
+
+static void run_options(const uint8_t *data, size_t size)
+{
+	struct trace traces[] = { options_files.traces.at[0],
+				  { .file = options_files.traces.at[1].file } };
+	struct reader reader = dat_reader(traces[1].file, data, size);
+	const struct dat_option *ours;
+	dat_options_t options = { 0 };
+
+	while (reader.left && !reader.failed) {
+		uint16_t id = get_uint(&reader, 2);
+		struct reader body = get_block(&reader);
+
+		dat_options_add(&options, id, body.at, body.left);
+	}
+	ours = dat_find_option(&options, OPTION_TRACESYNC);
+	if (!dat_timing_read(traces[1].file, &options, &traces[1].timing) &&
+	    (!ours || !stored_parse(ours->data, ours->size, &traces[1].stored)))
+		convert_all_ways(&(struct fileset){ .traces = { traces, 2, 2 } }, 300012000000);
+	dat_timing_free(&traces[1].timing);
+	stored_free(&traces[1].stored);
+	dat_options_free(&options);
+}
+
+const struct fuzz_target options_target = { "options", prepare_options, run_options };
+
+/* An input is the two files from their options on, the first with its size. */
+static void prepare_pair(const char *scratch)
+{
+	for (int variant = 0; variant < 4; variant++) {
+		struct sim_parameters parameters = solvable();
+		struct writer seed = WRITER_INIT;
+		struct fileset files = { 0 };
+
+		parameters.step = variant == 2 ? STEP_TRACED_WRITE : STEP_NONE;
+		parameters.step_us = -300;
+		parameters.loses_events = variant == 3;
+		if (variant)
+			simulate(&parameters, scratch, &files);
+		else
+			prepare_synced(scratch, parameters, &files);
+		for (int i = 0; i < 2; i++) {
+			const struct dat_file *file = files.traces.at[i].file;
+
+			heads[i].bytes.count = 0;
+			put_range(&heads[i], file, 0, file->v6_options_offset);
+			if (!i)
+				put_uint(&seed, 4, file->size - file->v6_options_offset);
+			put_range(&seed, file, file->v6_options_offset, file->size);
+		}
+		add_seed(seed.bytes.at, seed.bytes.count);
+		vec_free(&seed.bytes);
+		fileset_close(&files);
+	}
+}
+
+static int add_with_head(struct fileset *files, int index, struct reader tail)
+{
+	int fd = file_with(heads[index].bytes.at, heads[index].bytes.count);
+
+	MUST(!write_at(fd, tail.at, tail.left, heads[index].bytes.count));
+	return fileset_add(files, names[index], fd, false);
+}
+
+static void run_pair(const uint8_t *data, size_t size)
+{
+	struct reader guest = reader_of(data, size), host = get_block(&guest);
+	struct filter filter = { .vcpu = -1, .time = SPAN_ALL };
+	struct analysis analysis = { 0 };
+	struct recording recording;
+	struct scene scene = { 0 };
+	struct plan plan = { 0 };
+
+	recording_init(&recording);
+	if (!add_with_head(&recording.files, 0, host) &&
+	    !add_with_head(&recording.files, 1, guest) && !recording_solve(&recording)) {
+		if (!scene_open(&scene, &recording, &filter, false))
+			analyze(&analysis, &scene, true);
+		plan_sync(&plan, &recording, false);
+	}
+	plan_free(&plan);
+	analysis_free(&analysis);
+	scene_close(&scene);
+	recording_free(&recording);
+}
+
+const struct fuzz_target pair_target = { "pair", prepare_pair, run_pair };

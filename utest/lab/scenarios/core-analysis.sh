@@ -1,0 +1,23 @@
+# shellcheck shell=dash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+inside() {
+	guest_boot 3 1
+	without_symbols 3
+	# All that a guest needs of ours is the plugin.
+	in_guest 3 "mv $plugin /tmp/; rm /usr/local/bin/tracesync"
+	agent_start 3 "LD_PRELOAD=/tmp/tracesync-plugin.so trace-cmd agent"
+	workload_start 3
+	recording hogged tracesync record --notimeout -A 3 sh -c \
+		". /host.sh; in_guest 3 'lab-work spin victim &'; timeout 3 lab-work spin hog; in_guest 3 'killall victim'"
+	recording exiting tracesync record --notimeout -A 3 sh -c \
+		". /host.sh; in_guest 3 'lab-work exits exiter & sleep 3; killall exiter'"
+}
+
+judge() {
+	expect "a guest with only the plugin gets exact offsets" is_exact hogged
+	tracesync analyze hogged/trace.dat >hogged/analysis
+	tracesync analyze exiting/trace.dat >exiting/analysis
+	expect "analyze names the hog and its victim" has hogged/analysis "^Largest cost: hog \(host task\).* mostly from victim"
+	expect "analyze names the program that causes exits" has exiting/analysis "^Largest cost: .* cpuid exits .* mostly in exiter"
+}

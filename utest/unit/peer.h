@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Frames of the wire protocol, written from docs/formats.md and with none of lib/probe's code. */
+#ifndef UTEST_UNIT_PEER_H
+#define UTEST_UNIT_PEER_H
+
+#include "base/bytes.h"
+
+static inline size_t frame_begin(struct writer *out, unsigned int version, unsigned int type)
+{
+	put_bytes(out, "tsyn", 4);
+	put_uint(out, 2, version);
+	put_uint(out, 2, type);
+	return block_begin(out);
+}
+
+static inline void put_reading(struct writer *out, int64_t cycles, int64_t ns)
+{
+	put_span(out, (struct span){ cycles, cycles + 40 });
+	put_uint(out, 8, ns);
+}
+
+/* A version 1 report from a guest whose counter runs at 2 GHz. */
+static inline void put_guest_report(struct writer *out, const char *clock, int64_t cycles)
+{
+	size_t begin = frame_begin(out, 1, 4);
+
+	put_string(out, clock);
+	put_uint(out, 4, 1 << 30);
+	put_uint(out, 2, 31);
+	put_uint(out, 2, 1);
+	put_zeros(out, 8 + 8 + 8 + 4 + 1);
+	put_reading(out, cycles, cycles / 2);
+	put_reading(out, cycles + 2000, cycles / 2 + 1000);
+	put_span(out, (struct span){ cycles, cycles + 2000 });
+	for (int user_clock = 0; user_clock < 7; user_clock++)
+		put_reading(out, cycles + 2100, user_clock ? cycles / 2 : cycles + 2100);
+	put_uint(out, 8, 5000);
+	put_uint(out, 4, 1);
+	put_span(out, (struct span){ cycles + 100, cycles + 1900 });
+	block_end(out, begin);
+}
+
+/* All that a guest sends for one CPU. */
+static inline void put_guest_exchange(struct writer *out, const char *clock, int pongs,
+				      int64_t cycles)
+{
+	while (pongs--) {
+		size_t begin = frame_begin(out, 1, 2);
+
+		put_uint(out, 8, cycles += 3000);
+		block_end(out, begin);
+	}
+	put_guest_report(out, clock, cycles + 3000);
+}
+
+#endif

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Logs as people really save them. */
+#include <inttypes.h>
+
+#include "harness.h"
+#include "import/log.h"
+
+#define CLEAN "12500000000 0 70 start; 13000000001 1 -1 a, b; "
+
+/* Returns "TIME CPU PID TEXT; " for each event, or the failure. */
+static const char *read_bytes(const char *bytes, size_t size, bool cycles)
+{
+	struct event_log log = { .path = write_scratch("log", bytes, size),
+				 .counts_cycles = cycles };
+	static char out[FAILURE_MAX];
+	notes_t notes = { 0 };
+	size_t length = 0;
+	int ret = log_read(&log, &notes);
+
+	vec_for_each(event, &log.events)
+		length +=
+			snprintf(out + length, sizeof(out) - length, "%" PRId64 " %d %d %s; ",
+				 event->time, event->cpu, event->pid, log_event_text(&log, event));
+	if (notes.count)
+		snprintf(out + length, sizeof(out) - length, "%s", strstr(notes.at[0], "is not"));
+	notes_free(&notes);
+	log_free(&log);
+	return ret ? failure() : out;
+}
+
+static const char *read_text(const char *text)
+{
+	return read_bytes(text, strlen(text), false);
+}
+
+TEST(every_spelling_gives_the_clean_result)
+{
+	static const char *const spellings[] = {
+		"time,cpu,pid,text\n12.5,0,70,start\n13.000000001,1,,\"a, b\"\n",
+		"time,cpu,pid,text\r\n12500000000,0,70,start\r\n13000000001,1,,\"a, b\"",
+		"time,cpu,pid,text\r12.5,0,70,start\r13.000000001,1,-1,\"a,\r\nb\"\r",
+		"\xef\xbb\xbfTIME;Cpu;PID;Text\n12,5;0;70;start\n13,000000001;1;;a, b\n",
+		"Time of events\n2026 run, second try\n\ntext\tpid\ttime\tcpu\nstart\t70\t12.5\t0\n\n\t\t\t\na, b\t\t13.000000001\t1\n",
+		"sep=;\n\"Time (ms)\";\"CPU\";\"TID\";\"Message\";\n\"12.500,0\";\"0\";\"70\";\"start\";\n13.000,000001;1;-;a, b;\n",
+		"# time_ns , cpu , pid , text\n 12 500 000 000 , 0 , 70.0 , start \n# later\n\"13,000,000,001\",1,, \"a, b\"\n",
+		"ts|cpu|pid|text\n'12500000000|0|70|start\nts|cpu|pid|text\n13\xc2\xa0"
+		"000\xc2\xa0"
+		"000\xc2\xa0"
+		"001|1||a, b\n",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+		assert_string_equal(read_text(spellings[i]), CLEAN);
+}
+
+TEST(other_shapes_are_read_too)
+{
+	static const char utf16[] = "\xff\xfet\0s\0\t\0m\0s\0g\0\n\0"
+				    "7\0\t\0\xe9\0";
+
+	assert_string_equal(read_text("5\n7\n"), "5 -1 -1 ; 7 -1 -1 ; ");
+	assert_string_equal(read_text("5,go\n"), "5 -1 -1 go; ");
+	assert_string_equal(read_text("time\n12\n12.25\n"),
+			    "12000000000 -1 -1 ; 12250000000 -1 -1 ; ");
+	assert_string_equal(read_text("time,pid,tid,size,text\n5,1,2,64,\033[1mx\n"),
+			    "5 -1 2 ?[1mx size=64; ");
+	assert_string_equal(read_bytes(utf16, sizeof(utf16) - 1, false), "7 -1 -1 \xc3\xa9; ");
+	assert_string_equal(
+		read_text("time,text\n5,caf\xe9\n"),
+		"5 -1 -1 caf?; is not UTF-8, so some characters are shown as '?'; save it as UTF-8");
+}
+
+TEST(perf_script_is_recognized)
+{
+	assert_string_equal(
+		read_text(
+			"# captured on: today\n#\n"
+			"   Web Content  12/13 [001]  45.000000123:  250000 cpu-clock:  ffff main\r\n\tffff caller\n\n"
+			"       swapper      0  46.000002:  cycles: x\n"),
+		"45000000123 1 13 250000 cpu-clock:  ffff main; 46000002000 -1 0 cycles: x; ");
+}
+
+TEST(what_is_ambiguous_gets_its_line_and_cause)
+{
+	static const char *const cases[][2] = {
+		{ "time,text\n5,a\n\n1.79820E+18,b\n", "line 4: '1.79820E+18' has an exponent" },
+		{ "time,cpu,text\n12,5,0,start\n", "line 2: 4 cells, and the header has 3" },
+		{ "title\ntime,timestamp\n1,2\n",
+		  "line 2: columns 'time' and 'timestamp' mean the same" },
+		{ "5,0,70\n", "line 1: no header says" },
+		{ "12,5\n", "line 1: no header says" },
+		{ "when,what\n5,x\n",
+		  "line 1: 'when' is not a number, and no header names a time column" },
+		{ "time\n12.5\n12500000000000\n",
+		  "line 3: '12500000000000' is too large for seconds" },
+		{ "time,text\n5,\"open\n6,x\n", "line 2: a quote is never closed" },
+		{ "time,text\n5,\"a\nb\"\n,x\n", "line 4: the time is missing" },
+		{ "time,cpu\n5,1.5\n", "line 2: '1.5' is not a CPU" },
+		{ "time\n12:00:01\n", "line 2: '12:00:01' is not a number" },
+		{ "time,cpu\n5,1\ntime,pid\n6,1\n", "line 3: a second header differs" },
+		{ "cycles\n5\n", "line 1: column 'cycles' is not in the clock's unit" },
+		{ "sh 12 [001] 45.000000123: x\nlost\n", "line 2: not a line of perf script" },
+		{ "time,text\n", "it holds no events" },
+		{ "", "it holds no events" },
+	};
+	static char long_line[LOG_LINE_MAX + 2];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		if (!strstr(read_text(cases[i][0]), cases[i][1]))
+			abandon("'%s' lacks '%s'", read_text(cases[i][0]), cases[i][1]);
+	}
+	assert_non_null(strstr(read_bytes("time\n5.5\n", 9, true),
+			       "line 2: '5.5' has decimals, but the clock counts cycles"));
+	assert_non_null(strstr(read_bytes("PERFILE2\0", 9, false), "not text"));
+	memset(long_line, '1', sizeof(long_line) - 1);
+	assert_non_null(strstr(read_text(long_line), "line 1: longer than the limit"));
+}
+
+int main(void)
+{
+	return RUN_TESTS(CASE(every_spelling_gives_the_clean_result),
+			 CASE(other_shapes_are_read_too), CASE(perf_script_is_recognized),
+			 CASE(what_is_ambiguous_gets_its_line_and_cause));
+}
