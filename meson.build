@@ -48,6 +48,14 @@ tracesync = executable('tracesync', cli_sources,
   install: true,
 )
 
+install_data('cli/tracesync.bash', rename: 'tracesync',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+configure_file(input: 'cli/tracesync-agent.service.in', output: '@BASENAME@',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system')
+
+subdir('docs')
+
 if get_option('tests')
   subdir('utest')
 endif

@@ -14,6 +14,8 @@ static int run(int argc, char **argv)
 		return report_failure();
 	if (tracecmd.refusal[0])
 		warn("%s, so hosts will get a stock protocol", tracecmd.refusal);
+	if (tracecmd_agent_flaw(&tracecmd))
+		warn("warning: %s", tracecmd_agent_flaw(&tracecmd));
 	/* The slot before "agent" is our own name, which becomes trace-cmd's. */
 	tracecmd_exec(&tracecmd, argv - 1, SOURCES_ALL);
 	return report_failure();

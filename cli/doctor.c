@@ -92,6 +92,9 @@ static void check_tracecmd(struct doctor *doctor)
 	else
 		doctor->has_plugin = find(doctor, "trace-cmd", HEALTH_OK, NULL,
 					  "%s takes the plugin", tracecmd.version);
+	if (doctor->is_guest && tracecmd_agent_flaw(&tracecmd))
+		find(doctor, "trace-cmd agent", HEALTH_WARNING, NULL, "%s",
+		     tracecmd_agent_flaw(&tracecmd));
 }
 
 static bool check_tracing(struct doctor *doctor)

@@ -99,6 +99,14 @@ static int query(struct tracecmd *tracecmd, bool *takes_plugin)
 	return 0;
 }
 
+const char *tracecmd_agent_flaw(const struct tracecmd *tracecmd)
+{
+	if (strcmp(tracecmd->version, "3.3.0") != 0 && strcmp(tracecmd->version, "3.3.1") != 0)
+		return NULL;
+	return "the agent of trace-cmd 3.3.0 and 3.3.1 reads the host's arguments after freeing them, and may then "
+	       "never start tracing; use another version in the guest, or record there with trace-cmd and run tracesync sync";
+}
+
 int tracecmd_inspect(struct tracecmd *tracecmd)
 {
 	bool takes_plugin = false;

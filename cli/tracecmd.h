@@ -13,6 +13,9 @@ struct tracecmd {
 
 int tracecmd_inspect(struct tracecmd *tracecmd);
 
+/* What is known to be wrong with its agent, or NULL. */
+const char *tracecmd_agent_flaw(const struct tracecmd *tracecmd);
+
 /*
  * Replace this process with trace-cmd. @argv[0] is ignored. Sources of 0 leave time sync to the
  * stock protocols. Returns only on failure.

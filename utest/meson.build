@@ -17,6 +17,9 @@ foreach name : ['analysis', 'clock', 'files', 'import', 'library', 'probe', 'rec
     dependencies: [offline, cmocka, jansson, name == 'library' ? public : []]), timeout: 600)
 endforeach
 
+executable('bench-iterate', 'bench/iterate.c', dependencies: [tracecmd, traceevent])
+executable('bench-now', 'bench/now.c', dependencies: [public, threads])
+
 if get_option('fuzzer')
   executable('fuzzer', 'fuzz/files.c', 'fuzz/fuzz.c', 'fuzz/streams.c',
     link_with: simulator, dependencies: offline, link_args: '-fsanitize=fuzzer')

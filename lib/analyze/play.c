@@ -289,6 +289,11 @@ static int add_lanes(struct scene *scene, size_t index, bool all_buffers)
 				   index ? &machine->trace->timing.shift : NULL, index))
 			return -1;
 	}
+	/* Of a guest, the states need only who is on each CPU. */
+	vec_for_each(lane, &scene->stream.lanes) {
+		if (index && lane->tag == index && !all_buffers)
+			lane->switch_type = machine->switch_type;
+	}
 	return 0;
 }
 

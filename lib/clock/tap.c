@@ -47,7 +47,8 @@ char *tap_current_clock(void)
 
 void tap_remove_leftovers(void)
 {
-	char **names = tracefs_instances("^" INSTANCE_PREFIX "[0-9]+-[0-9]+$");
+	/* It takes a basic regular expression, which has no "+". */
+	char **names = tracefs_instances("^" INSTANCE_PREFIX "[0-9][0-9]*-[0-9][0-9]*$");
 
 	for (char **name = names; name && *name; name++) {
 		struct tracefs_instance *instance;

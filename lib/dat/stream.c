@@ -1,19 +1,43 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "dat/stream.h"
 
+static inline int64_t shift_raw(struct lane *lane, int64_t raw)
+{
+	return lane->shift ? time_clamp((int64_t)stock_shift(lane->shift, lane->cursor.cpu, raw,
+							     &lane->hint))
+			   : raw;
+}
+
+/* The last event before a loss counts too, but is known to be that only afterwards. */
+static int next_switch(struct lane *lane, int64_t *before_host_raw)
+{
+	const struct dat_event *event = &lane->cursor.event;
+	int32_t pid = lane->pid;
+	int64_t before_raw;
+	int ret;
+
+	do {
+		before_raw = event->raw;
+		ret = dat_cursor_next(&lane->cursor);
+		lane->pid = ret > 0 ? dat_event_pid(event, lane->cursor.big_endian) : -1;
+	} while (ret > 0 && lane->pid == pid && event->type != lane->switch_type &&
+		 !event->after_loss);
+	if (ret > 0 && event->after_loss && *before_host_raw > -TIME_LIMIT)
+		*before_host_raw = shift_raw(lane, before_raw);
+	return ret;
+}
+
 static inline int advance(struct dat_stream *stream, struct lane *lane)
 {
 	int64_t before_host_raw = lane->host_raw;
-	int ret = dat_cursor_next(&lane->cursor);
+	int ret = lane->switch_type < 0 ? dat_cursor_next(&lane->cursor)
+					: next_switch(lane, &before_host_raw);
 
 	if (ret <= 0) {
 		lane->host_raw = MERGE_ENDED;
 		return ret;
 	}
-	lane->host_raw = lane->cursor.event.raw;
-	if (lane->shift)
-		lane->host_raw = time_clamp((int64_t)stock_shift(lane->shift, lane->cursor.cpu,
-								 lane->host_raw, &lane->hint));
+	lane->host_raw = shift_raw(lane, lane->cursor.event.raw);
 	if (lane->cursor.event.after_loss)
 		return stream->on_loss(stream->context, lane,
 				       (struct span){ before_host_raw, lane->host_raw });
@@ -24,9 +48,11 @@ int dat_stream_add(struct dat_stream *stream, const struct dat_file *file,
 		   const struct dat_buffer *buffer, const struct time_shift *shift, size_t tag)
 {
 	vec_for_each(data, &buffer->cpus) {
-		if (vec_push(
-			    &stream->lanes,
-			    (struct lane){ .host_raw = -TIME_LIMIT, .shift = shift, .tag = tag }) ||
+		if (vec_push(&stream->lanes, (struct lane){ .host_raw = -TIME_LIMIT,
+							    .shift = shift,
+							    .tag = tag,
+							    .switch_type = -1,
+							    .pid = -1 }) ||
 		    dat_cursor_open(&vec_last(&stream->lanes)->cursor, file, buffer, data,
 				    &stream->unpacker))
 			return -1;

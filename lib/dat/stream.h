@@ -13,6 +13,10 @@ struct lane {
 	const struct time_shift *shift; /* or NULL */
 	size_t hint;
 	size_t tag;
+	/* If not negative: only events of this type, or by another task than the one before, count.
+	 */
+	int switch_type;
+	int32_t pid;
 };
 
 /* Called with the times between which a lane lost events, before any event in that span. */

@@ -252,12 +252,15 @@ void fileset_name_guests(struct fileset *set)
 		const struct guest_link *link = trace_link(host, guest);
 		const char *name = basename(guest->file->path);
 		size_t stem = path_stem_length(host_name), length = path_stem_length(name);
+		bool has_suffix =
+			length > stem + 1 && !strncmp(name, host_name, stem) && name[stem] == '-';
 
-		if (length > stem + 1 && !strncmp(name, host_name, stem) && name[stem] == '-') {
+		if (has_suffix) {
 			name += stem + 1;
 			length -= stem + 1;
 		}
-		if (link && link->name[0])
+		/* With --name, trace-cmd names the file and stores only the CID. */
+		if (link && link->name[has_suffix ? strspn(link->name, "0123456789") : 0])
 			memcpy(guest->name, link->name, sizeof(guest->name));
 		else
 			text_clean(guest->name, sizeof(guest->name), name, length);

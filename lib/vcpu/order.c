@@ -20,88 +20,124 @@ struct block {
 	bool has_carry; /* at[0] is the last event of the block before */
 	struct span carry_named, carry_sure;
 	struct order_event at[BLOCK_ROOM];
-	/* Host time from the first event at the slowest and the fastest rate. */
-	struct span elapsed[BLOCK_ROOM];
-	size_t ranks[BLOCK_ROOM];
+	struct context {
+		struct span step; /* host time since the event before, at the slowest and fastest
+				     rate */
+		struct span neighbours; /* from the window before the event's to the one after, less
+					   those two */
+		size_t rank;
+	} contexts[BLOCK_ROOM];
 };
+
+/* The gaps on both sides of a window, with it. For a rank in a gap, nothing. */
+static inline struct span neighbours_of(struct view *edges, size_t rank)
+{
+	if (rank % 2)
+		return SPAN_ALL;
+	return (struct span){ rank ? view_at(edges, rank - 2) : -TIME_LIMIT,
+			      rank < edges->count ? view_at(edges, rank + 1) : TIME_LIMIT };
+}
 
 static void load(struct block *block, const struct stretch *stretch, const struct leg *leg,
 		 size_t first, size_t end)
 {
-	size_t rank = block->ranks[0];
+	int64_t slow = block->rate - rate_drift(block->rate),
+		fast = block->rate + rate_drift(block->rate);
+	int64_t origin_guest_raw =
+		block->count ? block->at[0].guest_raw : view_at(&block->events, first);
+	struct span window = SPAN_EMPTY, neighbours = SPAN_ALL, elapsed = span_of(0);
+	size_t rank = block->contexts[0].rank;
 
-	for (size_t index = first; index < end; index++) {
+	for (size_t index = first; index < end; index++, block->count++) {
 		struct order_event *event = &block->at[block->count];
+		int64_t guest_raw = view_at(&block->events, index), guide_host_raw;
+		struct span before = elapsed;
 
 		if (index == leg->end && leg < vec_last(&stretch->legs))
 			leg++;
-		event->guest_raw = view_at(&block->events, index);
-		event->guide_host_raw = line_at(&leg->line, event->guest_raw);
-		rank = edge_rank(&block->edges, event->guide_host_raw, rank);
-		event->impossible = rank % 2;
-		event->window = event->impossible ? SPAN_ALL : window_at(&block->edges, rank);
-		event->host_raw = event->window;
-		block->ranks[block->count++] = rank;
-	}
-	for (size_t i = 0; i < block->count; i++) {
-		int64_t run = block->at[i].guest_raw - block->at[0].guest_raw;
-
-		block->elapsed[i] =
-			(struct span){ scale_down(run, block->rate - rate_drift(block->rate)),
-				       scale_up(run, block->rate + rate_drift(block->rate)) };
+		guide_host_raw = line_at(&leg->line, guest_raw);
+		if (rank % 2 || !span_holds(window, guide_host_raw)) {
+			rank = edge_rank(&block->edges, guide_host_raw,
+					 MIN((rank + 2) & ~(size_t)1, block->edges.count));
+			window = rank % 2 ? SPAN_ALL : window_at(&block->edges, rank);
+			neighbours = neighbours_of(&block->edges, rank);
+		}
+		elapsed = (struct span){ scale_down(guest_raw - origin_guest_raw, slow),
+					 scale_up(guest_raw - origin_guest_raw, fast) };
+		*event = (struct order_event){ guest_raw, SPAN_ALL, guide_host_raw,
+					       window,	  window,   rank % 2 };
+		block->contexts[block->count] = (struct context){
+			{ elapsed.min - before.min, elapsed.max - before.max }, neighbours, rank
+		};
 	}
 }
 
-/* Move limits that lie in gaps to the windows. Returns whether any moved. */
-static inline bool leave_gaps(struct block *block, size_t i)
+static inline struct span carry_on(struct span limits, const struct context *next)
 {
-	struct order_event *event = &block->at[i];
-	bool moved = false;
-	size_t rank;
+	return (struct span){ limits.min + next->step.min, limits.max + next->step.max };
+}
 
-	if (event->host_raw.max > event->window.max) {
-		rank = edge_rank(&block->edges, event->host_raw.max, block->ranks[i]);
-		moved = rank % 2;
-		if (moved)
-			event->host_raw.max = view_at(&block->edges, rank - 1);
-	}
-	if (event->host_raw.min < event->window.min) {
-		rank = edge_rank(&block->edges, event->host_raw.min, block->ranks[i]);
-		moved |= rank % 2;
-		if (rank % 2)
-			event->host_raw.min = view_at(&block->edges, rank);
-	}
-	return moved;
+static inline struct span carry_back(struct span limits, const struct context *own)
+{
+	return (struct span){ limits.min - own->step.max, limits.max - own->step.min };
+}
+
+/* Where each event can be if every window is named rightly. */
+static void sweep_named(struct block *block)
+{
+	struct order_event *at = block->at;
+	struct span limits = at[0].named_host_raw;
+
+	for (size_t i = 1; i < block->count; i++)
+		at[i].named_host_raw = limits =
+			span_meet(at[i].named_host_raw, carry_on(limits, &block->contexts[i]));
+	for (size_t i = block->count - 1; i--;)
+		at[i].named_host_raw = limits = span_meet(
+			at[i].named_host_raw, carry_back(limits, &block->contexts[i + 1]));
+}
+
+static int64_t leave_far_gap(struct block *block, size_t i, int64_t limit, bool upper)
+{
+	size_t rank = edge_rank(&block->edges, limit, block->contexts[i].rank);
+
+	return rank % 2 ? view_at(&block->edges, rank - upper) : limit;
+}
+
+/* Move limits that lie in gaps to the windows. Nearly all are in the event's own or a gap beside
+ * it. */
+static inline struct span leave_gaps(struct block *block, size_t i, struct span limits)
+{
+	struct span neighbours = block->contexts[i].neighbours,
+		    inside = span_meet(limits, block->at[i].window);
+
+	if (__builtin_expect(limits.max >= neighbours.max, 0))
+		inside.max = leave_far_gap(block, i, limits.max, true);
+	if (__builtin_expect(limits.min <= neighbours.min, 0))
+		inside.min = leave_far_gap(block, i, limits.min, false);
+	return inside;
+}
+
+static inline bool spans_differ(struct span a, struct span b)
+{
+	return (a.min ^ b.min) | (a.max ^ b.max);
 }
 
 /* Carry limits forward and back. Returns whether gaps moved any on the way back. */
-static inline bool sweep(struct block *block, bool mind_gaps)
+static bool sweep_sure(struct block *block)
 {
 	struct order_event *at = block->at;
-	const struct span *elapsed = block->elapsed;
+	struct span limits = at[0].host_raw = leave_gaps(block, 0, at[0].host_raw);
 	bool moved = false;
 
-	for (size_t i = 0; i < block->count; i++) {
-		if (i)
-			at[i].host_raw = span_meet(
-				at[i].host_raw,
-				(struct span){ at[i - 1].host_raw.min +
-						       (elapsed[i].min - elapsed[i - 1].min),
-					       at[i - 1].host_raw.max +
-						       (elapsed[i].max - elapsed[i - 1].max) });
-		if (mind_gaps)
-			leave_gaps(block, i);
-	}
+	for (size_t i = 1; i < block->count; i++)
+		at[i].host_raw = limits = leave_gaps(
+			block, i, span_meet(at[i].host_raw, carry_on(limits, &block->contexts[i])));
 	for (size_t i = block->count - 1; i--;) {
-		struct span carried = {
-			at[i + 1].host_raw.min - (elapsed[i + 1].max - elapsed[i].max),
-			at[i + 1].host_raw.max - (elapsed[i + 1].min - elapsed[i].min)
-		};
+		struct span carried =
+			span_meet(at[i].host_raw, carry_back(limits, &block->contexts[i + 1]));
 
-		if (carried.min <= at[i].host_raw.min && carried.max >= at[i].host_raw.max)
-			continue;
-		at[i].host_raw = span_meet(at[i].host_raw, carried);
-		moved |= mind_gaps && leave_gaps(block, i);
+		at[i].host_raw = limits = leave_gaps(block, i, carried);
+		moved |= spans_differ(limits, carried);
 	}
 	return moved;
 }
@@ -110,62 +146,60 @@ static inline bool sweep(struct block *block, bool mind_gaps)
 static struct span capture_range(const struct block *block, size_t end, int64_t spread_host_raw)
 {
 	struct span range = span_of(0);
+	int64_t crossed = 0;
 
 	for (size_t i = block->has_carry; i < end; i++) {
 		const struct order_event *event = &block->at[i];
-		struct span error = span_error(event->guide_host_raw, event->host_raw);
+		struct span named = span_meet(event->named_host_raw, SPAN_ALL);
 
-		range = span_join(range, span_mirror(error));
+		range = span_join(range, (struct span){ named.min - event->guide_host_raw,
+							named.max - event->guide_host_raw });
 		/* Limits that cross show that some window is named wrongly. */
-		if (span_is_empty(error))
-			range = span_join(range, span_widen(span_of(0), error.min - error.max));
+		crossed = MAX(crossed, named.min - named.max);
 	}
+	range = span_join(range, span_widen(span_of(0), crossed));
 	range.min = time_clamp((wide_t)range.min + range.min / 2 - 1);
 	range.max = time_clamp((wide_t)range.max + range.max / 2 + 1);
 	return span_join(range, span_widen(span_of(0), spread_host_raw));
 }
 
-static void open_up(struct block *block, struct span range)
+/* The range is not measured for the events from @end on, so it must not bind them. */
+static void open_up(struct block *block, size_t end, struct span range)
 {
-	for (size_t i = 0; i < block->count; i++) {
-		struct order_event *event = &block->at[i];
-
-		event->host_raw =
-			(struct span){ time_clamp((wide_t)event->guide_host_raw + range.min),
-				       time_clamp((wide_t)event->guide_host_raw + range.max) };
-	}
+	for (struct order_event *event = block->at; event < block->at + end; event++)
+		event->host_raw = span_meet((struct span){ event->guide_host_raw + range.min,
+							   event->guide_host_raw + range.max },
+					    SPAN_ALL);
 }
 
 static void solve_block(struct block *block, size_t end, int64_t spread_host_raw)
 {
+	bool crossed = false;
 	struct span range;
 
 	if (block->has_carry)
-		block->at[0].host_raw = block->carry_named;
-	sweep(block, false);
-	for (size_t i = 0; i < end; i++)
-		block->at[i].named_host_raw = block->at[i].host_raw;
-	block->carry_named = block->at[end - 1].host_raw;
+		block->at[0].named_host_raw = block->carry_named;
+	sweep_named(block);
+	block->carry_named = block->at[end - 1].named_host_raw;
 	range = capture_range(block, end, spread_host_raw);
-	open_up(block, range);
-	/* The range was not measured for the events ahead, so it must not bind them. */
-	for (size_t i = end; i < block->count; i++)
-		block->at[i].host_raw = SPAN_ALL;
+	open_up(block, end, range);
 	if (block->has_carry)
 		block->at[0].host_raw = block->carry_sure;
-	for (int sweeps = 0; sweeps < SWEEPS_MAX && sweep(block, true);)
+	for (int sweeps = 0; sweeps < SWEEPS_MAX && sweep_sure(block);)
 		sweeps++;
-	for (size_t i = 0; i < end; i++) {
-		if (span_is_empty(block->at[i].host_raw)) {
-			open_up(block, range);
-			block->carry_named = block->at[end - 1].host_raw;
-			break;
-		}
-	}
 	block->carry_sure = block->at[end - 1].host_raw;
-	/* For the rounding of elapsed times. */
-	for (size_t i = 0; i < end; i++)
-		block->at[i].host_raw = span_widen(block->at[i].host_raw, 1);
+
+	for (struct order_event *event = block->at; event < block->at + end; event++) {
+		crossed |= span_is_empty(event->host_raw);
+		/* For the rounding of elapsed times. */
+		event->host_raw =
+			span_meet((struct span){ event->host_raw.min - 1, event->host_raw.max + 1 },
+				  SPAN_ALL);
+	}
+	if (crossed) {
+		open_up(block, end, span_widen(range, 1));
+		block->carry_named = block->carry_sure = block->at[end - 1].host_raw;
+	}
 }
 
 static int walk_stretch(struct block *block, const struct stretch *stretch, order_block_fn visit,
@@ -184,7 +218,7 @@ static int walk_stretch(struct block *block, const struct stretch *stretch, orde
 			if (visit(context, stretch, block->at + skip, count))
 				return -1;
 			block->at[0] = block->at[skip + count - 1];
-			block->ranks[0] = block->ranks[skip + count - 1];
+			block->contexts[0] = block->contexts[skip + count - 1];
 			block->has_carry = true;
 		}
 	}

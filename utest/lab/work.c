@@ -44,7 +44,7 @@ static _Noreturn void spin(const char *name, int with_exits)
 
 	prctl(PR_SET_NAME, name);
 	for (;;) {
-		for (volatile int i = 0; i < 100000; i++)
+		for (volatile int i = 0; i < 20000; i++)
 			;
 		if (with_exits)
 			__cpuid(0, eax, ebx, ecx, edx);

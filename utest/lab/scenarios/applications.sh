@@ -25,9 +25,13 @@ samples() {
 	guest_fetch 3 /tmp/logs "$1"
 }
 
+lttng_start() {
+	in_guest 3 "lttng-sessiond --no-kernel >/dev/null 2>&1 & until lttng -q list 2>/dev/null; do sleep 1; done"
+}
+
 inside() {
 	guest_up 3
-	in_guest 3 "lttng-sessiond --daemonize --no-kernel"
+	lttng_start
 	application empty
 	application empty-local -C local
 	samples empty-perf
@@ -35,26 +39,10 @@ inside() {
 	recording alone tracesync record -e sys_enter_sync sh -c 'lab-work now >before; sync; lab-work now >after'
 	guest_kill 3
 	guest_up 3 2 "$(without_kvmclock)"
-	in_guest 3 "lttng-sessiond --daemonize --no-kernel"
+	lttng_start
 	application filled
 	application filled-local -C local
 	samples filled-perf
-}
-
-# between_markers NAME CLOCK FILE: by the markers' times as stock trace-cmd prints them.
-between_markers() {
-	tracesync report --json --events "3:$2:$1/$3" "$1/trace.dat" >"$1/report.json" || return
-	jq -r '.events[] | select(has("own_pid")) | "\(.text | scan("stamp ([0-9]+)")[0]) \(.time_ns) \(.task) \(.pid)"' \
-		"$1/report.json" | gawk -M '
-		FILENAME == ARGV[1] {
-			if (match($0, /lab-app-([0-9]+) .* ([0-9]+)\.([0-9]+): print: .* (before|after) ([0-9]+)/, m)) {
-				time[m[4], m[5]] = (m[2] m[3]) + 0
-				pid = m[1]
-			}
-			next
-		}
-		{ good += time["before", $1] < $2 + 0 && $2 + 0 < time["after", $1] && $3 == "lab-app" && $4 == pid }
-		END { print good + 0 " of " FNR; exit good != 60 || FNR != 60 }' <(trace-cmd report -t -i "$1/trace-3.dat") -
 }
 
 samples_land() {

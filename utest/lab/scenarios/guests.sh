@@ -2,10 +2,16 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 inside() {
-	guest_up 3 1
-	vmm_wrapper="unshare -p -f" guest_up 4 1
-	record_blind named -A web@3 -A 4 --name db sleep 4
-	record_blind unnamed -A 3 -A 4 sleep 4
+	guest_boot 3 1
+	vmm_wrapper="unshare -p -f" guest_boot 4 1
+	for cid in 3 4; do
+		without_symbols $cid
+		agent_start $cid
+	done
+	# One guest traces for seconds while the other is set up, and the host does not yet.
+	work=". /host.sh; workload_start 3; workload_start 4; sleep 8; in_guest 3 'killall worker'; in_guest 4 'killall worker'"
+	record_blind named -A web@3 -A 4 --name db sh -c "$work"
+	record_blind unnamed -A 3 -A 4 sh -c "$work"
 	guest_kill 3
 	guest_kill 4
 	guest_up 3 6,sockets=2,cores=3
@@ -17,7 +23,8 @@ inside() {
 judge() {
 	expect "two named guests: the first is in place" in_place named 3 web
 	expect "two named guests: the one in a PID namespace is in place" in_place named 4 db
-	expect "the one in a PID namespace has its vCPU map" has_full_map named 4 db
+	expect "the one in a PID namespace has its vCPU map" has_full_map named 4
+	expect "both have their names" json_holds named/summary.json '[.guests[].name] == ["db", "web"]'
 	expect "both have KVM's numbers" json_holds named/summary.json '[.guests[].error_max_ns] == [0, 0]'
 	expect "two unnamed guests: the first is in place" in_place unnamed 3
 	expect "two unnamed guests: the second is in place" in_place unnamed 4
