@@ -26,6 +26,7 @@ stall=$(sed -n 's/^ *\$ tracesync //p' out | head -n 1)
 # shellcheck disable=SC2086
 expect "a stall's command shows the stall" gives 0 "next_comm=hog" $stall
 expect "from its exit to its entry" equal "$(sed -n '1p; $p' out | grep -oE 'kvm_e[a-z]+' | xargs)" "kvm_exit kvm_entry"
+# shellcheck disable=SC2016
 expect "the parts add up to the span" answers '.guests[0] | (.end_ns - .start_ns) as $span |
 	all(.cpus[]; [to_entries[] | select(.key | endswith("_ns")).value] | add == $span)' analyze
 expect "exit counts under --all are stock trace-cmd's" exit_counts_match_stock

@@ -10,6 +10,7 @@ accept_syscall=43
 # guest_reply CID: print the guest's answer and return its status.
 guest_reply() {
 	local line
+	# shellcheck disable=SC3045 # busybox has it
 	while read -r -t 120 line; do
 		case $line in
 		*"@status "*) return "${line##*@status }" ;;

@@ -5,7 +5,7 @@ inside() {
 	guest_boot 3 1
 	without_symbols 3
 	# All that a guest needs of ours is the plugin.
-	in_guest 3 "mv $plugin /tmp/; rm /usr/local/bin/tracesync"
+	in_guest 3 "mv ${plugin:?} /tmp/; rm /usr/local/bin/tracesync"
 	agent_start 3 "LD_PRELOAD=/tmp/tracesync-plugin.so trace-cmd agent"
 	workload_start 3
 	recording hogged tracesync record --notimeout -A 3 sh -c \

@@ -7,7 +7,7 @@ inside() {
 		recording "run$count" tracesync record --notimeout -A 3 sleep 1
 	done
 	record_blind defaults -A 3 sleep 2
-	recording bare env LD_PRELOAD="$plugin" trace-cmd record --notimeout -e kvm_entry -e kvm_exit \
+	recording bare env LD_PRELOAD="${plugin:?}" trace-cmd record --notimeout -e kvm_entry -e kvm_exit \
 		-A 3 -e sched_switch -e sched_waking sh -c 'env >environment; sleep 2'
 }
 
