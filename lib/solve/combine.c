@@ -72,6 +72,45 @@ static int merge(struct solution *solution, const struct cpu_evidence *evidence,
 	return 0;
 }
 
+static int fit_map(struct solution *solution, const struct cpu_evidence *evidence,
+		   const struct evidence *order_fit, struct span guest_raw)
+{
+	evidence_free(&solution->merged);
+	vec_free(&solution->map);
+	if (merge(solution, evidence, order_fit))
+		return -1;
+	return map_fit(&solution->map, &solution->merged, guest_raw);
+}
+
+static int64_t probe_margin(const struct solution *solution, const struct cpu_evidence *evidence)
+{
+	int64_t margin = TIME_LIMIT;
+
+	for (int source = 0; solution->map.count && source < SOURCE_ORDER; source++) {
+		if (is_used(solution, source))
+			margin = MIN(margin, map_margin(&solution->map, &evidence->sources[source]));
+	}
+	return margin;
+}
+
+/* A likely alignment may name the wrong side of a short gap. It must not outweigh a probe. */
+static int fit_within_probes(struct solution *solution, const struct cpu_evidence *evidence,
+			     const struct evidence *order_fit, struct span guest_raw)
+{
+	int64_t margin;
+
+	if (fit_map(solution, evidence, order_fit, guest_raw))
+		return -1;
+	margin = probe_margin(solution, evidence);
+	if (!order_fit || margin >= 0)
+		return 0;
+	if (fit_map(solution, evidence, &evidence->sources[SOURCE_ORDER], guest_raw))
+		return -1;
+	if (solution->map.count && probe_margin(solution, evidence) > margin)
+		return 0;
+	return fit_map(solution, evidence, order_fit, guest_raw);
+}
+
 int solution_find(struct solution *solution, const struct cpu_evidence *evidence,
 		  const struct evidence *order_fit, struct span guest_raw)
 {
@@ -85,9 +124,9 @@ int solution_find(struct solution *solution, const struct cpu_evidence *evidence
 	}
 	if (!solution->used)
 		return 0;
-	if (drop_contradicted(solution, evidence) || merge(solution, evidence, order_fit))
+	if (drop_contradicted(solution, evidence))
 		return -1;
-	return map_fit(&solution->map, &solution->merged, guest_raw);
+	return fit_within_probes(solution, evidence, order_fit, guest_raw);
 }
 
 void solution_free(struct solution *solution)

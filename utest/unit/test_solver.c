@@ -108,6 +108,34 @@ TEST(a_contradiction_is_reported_and_not_averaged)
 	vec_free(&loose);
 }
 
+TEST(a_wrongly_named_window_does_not_move_the_map_off_kvms_numbers)
+{
+	struct rounds_model steady = { .rate = RATE_ONE, .steady = true };
+	struct rounds_model drifting = { .rate = RATE_ONE };
+	rounds_t exact = { 0 }, sure = { 0 }, likely = { 0 };
+	struct cpu_evidence evidence = { 0 };
+	struct solution solution = { 0 };
+	struct evidence fit = { 0 };
+
+	add_round(&exact, NS_PER_S, NS_PER_S + OFFSET, 0);
+	add_round(&exact, 3 * NS_PER_S, 3 * NS_PER_S + OFFSET, 0);
+	add_round(&sure, 2 * NS_PER_S, 2 * NS_PER_S + OFFSET - 50000, 90000);
+	add_round(&likely, 2 * NS_PER_S, 2 * NS_PER_S + OFFSET - 80000, 20000);
+	assert_ok(rounds_evidence(&exact, &steady, &evidence.sources[SOURCE_KVM]));
+	assert_ok(rounds_evidence(&sure, &drifting, &evidence.sources[SOURCE_ORDER]));
+	assert_ok(rounds_evidence(&likely, &drifting, &fit));
+	assert_ok(solution_find(&solution, &evidence, &fit, SPAN_EMPTY));
+	assert_int_equal(solution.conflicts.count, 0);
+	for (int64_t raw = NS_PER_S; raw <= 3 * NS_PER_S; raw += NS_PER_S)
+		assert_int_equal(map_at(&solution.map, raw), raw + OFFSET);
+	solution_free(&solution);
+	cpu_evidence_free(&evidence);
+	evidence_free(&fit);
+	vec_free(&exact);
+	vec_free(&sure);
+	vec_free(&likely);
+}
+
 /* The rate jumps about within 500 ppm, and only every tenth point is a round. */
 TEST(any_admissible_clock_stays_in_the_corridor_both_ways)
 {
@@ -194,6 +222,7 @@ int main(void)
 			 CASE(a_known_step_is_placed_at_its_time),
 			 CASE(an_unannounced_step_leaves_both_sides_possible),
 			 CASE(a_contradiction_is_reported_and_not_averaged),
+			 CASE(a_wrongly_named_window_does_not_move_the_map_off_kvms_numbers),
 			 CASE(any_admissible_clock_stays_in_the_corridor_both_ways),
 			 CASE(rounds_stay_bounded_and_keep_their_ends),
 			 CASE(no_segment_of_a_table_overflows_the_stock_reader));
