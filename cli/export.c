@@ -9,8 +9,7 @@
 #define FLUSH_BYTES (1 << 16)
 #define HOST_PID 1
 
-struct export
-{
+struct exporter {
 	struct recording_view view; /* first, for view_take_option() */
 	const char *path; /* NULL for standard output */
 	gzFile out;
@@ -29,98 +28,98 @@ static int take_option(void *context, int option, const char *value)
 {
 	if (option != 'o')
 		return view_take_option(context, option, value);
-	((struct export *)context)->path = value;
+	((struct exporter *)context)->path = value;
 	return 0;
 }
 
-static inline void put(struct export *export, const char *text)
+static inline void put(struct exporter *exporter, const char *text)
 {
-	put_bytes(&export->buffer, text, strlen(text));
+	put_bytes(&exporter->buffer, text, strlen(text));
 }
 
-static void put_digits(struct export *export, uint64_t value, int at_least)
+static void put_digits(struct exporter *exporter, uint64_t value, int at_least)
 {
 	char digits[20], *at = digits + sizeof(digits);
 
 	for (; value || at_least > 0; value /= 10, at_least--)
 		*--at = (char)('0' + value % 10);
-	put_bytes(&export->buffer, at, digits + sizeof(digits) - at);
+	put_bytes(&exporter->buffer, at, digits + sizeof(digits) - at);
 }
 
-static void put_number(struct export *export, const char *key, int64_t value)
+static void put_number(struct exporter *exporter, const char *key, int64_t value)
 {
-	put(export, key);
-	put(export, value < 0 ? "-" : "");
-	put_digits(export, llabs(value), 1);
+	put(exporter, key);
+	put(exporter, value < 0 ? "-" : "");
+	put_digits(exporter, llabs(value), 1);
 }
 
 /* The format counts microseconds. */
-static void put_microseconds(struct export *export, const char *key, int64_t ns)
+static void put_microseconds(struct exporter *exporter, const char *key, int64_t ns)
 {
-	put_number(export, key, ns / 1000);
-	put(export, ".");
-	put_digits(export, ns % 1000, 3);
+	put_number(exporter, key, ns / 1000);
+	put(exporter, ".");
+	put_digits(exporter, ns % 1000, 3);
 }
 
 /* @text is harmless, so only two characters need escaping. */
-static void put_text(struct export *export, const char *key, const char *text)
+static void put_text(struct exporter *exporter, const char *key, const char *text)
 {
-	put(export, key);
-	put(export, "\"");
+	put(exporter, key);
+	put(exporter, "\"");
 	for (size_t plain;
-	     plain = strcspn(text, "\"\\"), put_bytes(&export->buffer, text, plain), text[plain];
+	     plain = strcspn(text, "\"\\"), put_bytes(&exporter->buffer, text, plain), text[plain];
 	     text += plain + 1)
-		put(export, text[plain] == '"' ? "\\\"" : "\\\\");
-	put(export, "\"");
+		put(exporter, text[plain] == '"' ? "\\\"" : "\\\\");
+	put(exporter, "\"");
 }
 
-static void begin_event(struct export *export, const char *phase, const char *category,
+static void begin_event(struct exporter *exporter, const char *phase, const char *category,
 			const char *name, struct row row)
 {
-	put_text(export, export->count++ ? ",\n{\"ph\":" : "\n{\"ph\":", phase);
-	put_text(export, ",\"cat\":", category);
-	put_text(export, ",\"name\":", name);
-	put_number(export, ",\"pid\":", row.pid);
-	put_number(export, ",\"tid\":", row.tid);
+	put_text(exporter, exporter->count++ ? ",\n{\"ph\":" : "\n{\"ph\":", phase);
+	put_text(exporter, ",\"cat\":", category);
+	put_text(exporter, ",\"name\":", name);
+	put_number(exporter, ",\"pid\":", row.pid);
+	put_number(exporter, ",\"tid\":", row.tid);
 }
 
-static int flush(struct export *export)
+static int flush(struct exporter *exporter)
 {
-	size_t size = export->buffer.bytes.count;
+	size_t size = exporter->buffer.bytes.count;
 
-	export->buffer.bytes.count = 0;
-	if (export->buffer.failed)
+	exporter->buffer.bytes.count = 0;
+	if (exporter->buffer.failed)
 		return -1;
-	if (size && gzfwrite(export->buffer.bytes.at, size, 1, export->out) != 1)
+	if (size && gzfwrite(exporter->buffer.bytes.at, size, 1, exporter->out) != 1)
 		return fail("%s: cannot write: %m",
-			    export->path ? export->path : "standard output");
+			    exporter->path ? exporter->path : "standard output");
 	return 0;
 }
 
 /* Closes its "args" too. */
-static int end_event(struct export *export)
+static int end_event(struct exporter *exporter)
 {
-	put(export, "}}");
-	return export->buffer.bytes.count < FLUSH_BYTES ? 0 : flush(export);
+	put(exporter, "}}");
+	return exporter->buffer.bytes.count < FLUSH_BYTES ? 0 : flush(exporter);
 }
 
-static bool begin_slice(struct export *export, const char *category, const char *name,
+static bool begin_slice(struct exporter *exporter, const char *category, const char *name,
 			struct row row, struct span time)
 {
-	time = span_meet(time, export->span);
+	time = span_meet(time, exporter->span);
 	if (time.max <= time.min)
 		return false;
-	begin_event(export, "X", category, name, row);
-	put_microseconds(export, ",\"ts\":", time.min - export->base_ns);
-	put_microseconds(export, ",\"dur\":", time.max - time.min);
+	begin_event(exporter, "X", category, name, row);
+	put_microseconds(exporter, ",\"ts\":", time.min - exporter->base_ns);
+	put_microseconds(exporter, ",\"dur\":", time.max - time.min);
 	return true;
 }
 
-static void begin_instant(struct export *export, const char *category, const char *name,
+static void begin_instant(struct exporter *exporter, const char *category, const char *name,
 			  struct row row, int64_t time)
 {
-	begin_event(export, "i", category, name, row);
-	put_microseconds(export, ",\"s\":\"t\",\"ts\":", time - export->base_ns);
+	begin_event(exporter, "i", category, name, row);
+	put_microseconds(exporter, ",\"s\":\"t\",\"ts\":", time - exporter->base_ns);
 }
 
 static int vm_pid(const struct scene *scene, const struct vm *vm)
@@ -143,8 +142,8 @@ static struct row state_row(const struct scene *scene, const struct scene_vcpu *
 
 static int state_ends(void *context, struct scene_vcpu *vcpu, int64_t time)
 {
-	struct export *export = context;
-	const struct scene *scene = &export->view.scene;
+	struct exporter *exporter = context;
+	const struct scene *scene = &exporter->view.scene;
 	const struct vm *vm = vcpu->vm;
 	const char *reason =
 		vcpu->exit.reason < 0 ? NULL : names_text(&scene->reasons, vcpu->exit.reason);
@@ -154,20 +153,20 @@ static int state_ends(void *context, struct scene_vcpu *vcpu, int64_t time)
 	     !(vm->guest &&
 	       filter_takes_task(scene, vm->machine,
 				 &scene->machines.at[vm->machine].seats.at[vcpu->cpu].task))) ||
-	    !begin_slice(export, "vcpu",
+	    !begin_slice(exporter, "vcpu",
 			 reason && vcpu->state == STATE_HANDLING ? reason : state_name(vcpu->state),
 			 state_row(scene, vcpu), (struct span){ vcpu->since, time }))
 		return 0;
-	put_text(export, ",\"args\":{\"state\":", state_name(vcpu->state));
+	put_text(exporter, ",\"args\":{\"state\":", state_name(vcpu->state));
 	if (reason)
-		put_text(export, ",\"reason\":", reason);
-	return end_event(export);
+		put_text(exporter, ",\"reason\":", reason);
+	return end_event(exporter);
 }
 
 static int seat_changes(void *context, size_t machine, int cpu, int64_t time)
 {
-	struct export *export = context;
-	const struct scene *scene = &export->view.scene;
+	struct exporter *exporter = context;
+	const struct scene *scene = &exporter->view.scene;
 	const struct seat *seat = &scene->machines.at[machine].seats.at[cpu];
 	const struct scene_vcpu *vcpu = machine ? scene_guest_vcpu(scene, machine, cpu)
 						: scene_find_vcpu(scene, seat->task.pid);
@@ -175,72 +174,73 @@ static int seat_changes(void *context, size_t machine, int cpu, int64_t time)
 	if (seat->task.pid <= 0 || !scene->machines.at[machine].has_switches ||
 	    (machine && !(vcpu && vcpu->selected)) ||
 	    !filter_takes_task(scene, machine, &seat->task) ||
-	    !begin_slice(export, "task", task_name(scene, machine, &seat->task).text,
+	    !begin_slice(exporter, "task", task_name(scene, machine, &seat->task).text,
 			 cpu_row(scene, machine, cpu), (struct span){ seat->since, time }))
 		return 0;
-	put_number(export, ",\"args\":{\"pid\":", seat->task.pid);
-	return end_event(export);
+	put_number(exporter, ",\"args\":{\"pid\":", seat->task.pid);
+	return end_event(exporter);
 }
 
-static int put_current(struct export *export)
+static int put_current(struct exporter *exporter)
 {
-	const struct scene *scene = &export->view.scene;
+	const struct scene *scene = &exporter->view.scene;
 	const struct lane *lane = scene->stream.current;
 	const struct dat_event *event = &lane->cursor.event;
 	const struct tep_event *format = dat_event_format(scene->machines.at[lane->tag].tep, event);
 	char name[NAME_SIZE];
 
-	begin_instant(export, "event",
+	begin_instant(exporter, "event",
 		      text_clean(name, sizeof(name), format ? format->name : "(unknown)", SIZE_MAX),
 		      cpu_row(scene, lane->tag, (int)lane->cursor.cpu), scene->event_time);
-	put_number(export,
+	put_number(exporter,
 		   ",\"args\":{\"common_pid\":", dat_event_pid(event, lane->cursor.big_endian));
 	if (lane->cursor.buffer->name[0])
-		put_text(export, ",\"common_instance\":", lane->cursor.buffer->name);
+		put_text(exporter, ",\"common_instance\":", lane->cursor.buffer->name);
 	if (scene_is_misplaced(scene))
-		put(export, ",\"common_misplaced\":true");
+		put(exporter, ",\"common_misplaced\":true");
 	for (struct tep_format_field *field = format ? format->format.fields : NULL; field;
 	     field = field->next) {
-		dat_print_field(lane->cursor.file, field, event, &export->text);
-		put_text(export, ",", text_clean(name, sizeof(name), field->name, SIZE_MAX));
-		put_text(export, ":",
-			 text_one_line(export->text.buffer, export->text.buffer, export->text.len));
+		dat_print_field(lane->cursor.file, field, event, &exporter->text);
+		put_text(exporter, ",", text_clean(name, sizeof(name), field->name, SIZE_MAX));
+		put_text(exporter, ":",
+			 text_one_line(exporter->text.buffer, exporter->text.buffer,
+				       exporter->text.len));
 	}
-	return end_event(export);
+	return end_event(exporter);
 }
 
-static int put_outside_events(struct export *export, int64_t before)
+static int put_outside_events(struct exporter *exporter, int64_t before)
 {
-	const struct scene *scene = &export->view.scene;
+	const struct scene *scene = &exporter->view.scene;
 	const struct log_event *event;
 	struct event_log *log;
 
-	while ((event = logs_next(&export->view.logs, before, &log))) {
+	while ((event = logs_next(&exporter->view.logs, before, &log))) {
 		const char *text = log_event_text(log, event);
 		struct task task = log_event_task(event);
 
-		if (!span_holds(export->span, event->time) ||
+		if (!span_holds(exporter->span, event->time) ||
 		    !filter_takes_log_event(scene, log, event))
 			continue;
-		begin_instant(export, "outside", *text ? text : log->name,
+		begin_instant(exporter, "outside", *text ? text : log->name,
 			      cpu_row(scene, log->clock.machine, event->cpu), event->time);
-		put_text(export, ",\"args\":{\"file\":", log->name);
-		put_text(export, ",\"task\":", task_name(scene, log->clock.machine, &task).text);
+		put_text(exporter, ",\"args\":{\"file\":", log->name);
+		put_text(exporter, ",\"task\":", task_name(scene, log->clock.machine, &task).text);
 		if (task.pid != NO_PID)
-			put_number(export, ",\"pid\":", task.pid);
+			put_number(exporter, ",\"pid\":", task.pid);
 		if (log_event_disagrees(event))
-			put_number(export, ",\"own_pid\":", event->pid);
+			put_number(exporter, ",\"own_pid\":", event->pid);
 		if (event->error < TIME_LIMIT)
-			put_number(export, ",\"error_ns\":", event->error);
-		put(export, event->uncertain ? ",\"uncertain\":true" : "");
-		if (end_event(export))
+			put_number(exporter, ",\"error_ns\":", event->error);
+		put(exporter, event->uncertain ? ",\"uncertain\":true" : "");
+		if (end_event(exporter))
 			return -1;
 	}
 	return 0;
 }
 
 PRINTF_LIKE(3, 4)
-static int name_row(struct export *export, struct row row, const char *format, ...)
+static int name_row(struct exporter *exporter, struct row row, const char *format, ...)
 {
 	char name[300];
 	va_list args;
@@ -248,104 +248,104 @@ static int name_row(struct export *export, struct row row, const char *format, .
 	va_start(args, format);
 	vsnprintf(name, sizeof(name), format, args);
 	va_end(args);
-	begin_event(export, "M", "__metadata", row.tid ? "thread_name" : "process_name", row);
-	put_text(export, ",\"ts\":0,\"args\":{\"name\":", name);
-	return end_event(export);
+	begin_event(exporter, "M", "__metadata", row.tid ? "thread_name" : "process_name", row);
+	put_text(exporter, ",\"ts\":0,\"args\":{\"name\":", name);
+	return end_event(exporter);
 }
 
-static int name_rows(struct export *export)
+static int name_rows(struct exporter *exporter)
 {
-	const struct scene *scene = &export->view.scene;
-	int ret = name_row(export, (struct row){ HOST_PID, 0 }, "host");
+	const struct scene *scene = &exporter->view.scene;
+	int ret = name_row(exporter, (struct row){ HOST_PID, 0 }, "host");
 
 	for (int cpu = 0; cpu < (int)scene->machines.at[0].seats.count; cpu++)
-		ret |= name_row(export, cpu_row(scene, 0, cpu), "host CPU %d", cpu);
+		ret |= name_row(exporter, cpu_row(scene, 0, cpu), "host CPU %d", cpu);
 	vec_for_each(vm, &scene->vms) {
 		if (vm->selected)
-			ret |= name_row(export, (struct row){ vm_pid(scene, vm), 0 }, "guest %s",
+			ret |= name_row(exporter, (struct row){ vm_pid(scene, vm), 0 }, "guest %s",
 					vm->name);
 		vec_for_each(vcpu, &vm->cpus) {
 			if (vcpu->selected)
-				ret |= name_row(export, state_row(scene, vcpu), "%s vCPU %d state",
-						vm->name, vcpu->cpu);
+				ret |= name_row(exporter, state_row(scene, vcpu),
+						"%s vCPU %d state", vm->name, vcpu->cpu);
 			if (vcpu->selected && vm->guest)
-				ret |= name_row(export, cpu_row(scene, vm->machine, vcpu->cpu),
+				ret |= name_row(exporter, cpu_row(scene, vm->machine, vcpu->cpu),
 						"%s vCPU %d tasks", vm->name, vcpu->cpu);
 		}
 	}
-	vec_for_each(log, &export->view.logs.logs)
-		ret |= name_row(export, cpu_row(scene, log->clock.machine, ANY_CPU),
+	vec_for_each(log, &exporter->view.logs.logs)
+		ret |= name_row(exporter, cpu_row(scene, log->clock.machine, ANY_CPU),
 				"events without a CPU");
 	return ret;
 }
 
-static int put_all(struct export *export)
+static int put_all(struct exporter *exporter)
 {
 	static const struct scene_hooks hooks = { .state_ends = state_ends,
 						  .seat_changes = seat_changes };
-	struct scene *scene = &export->view.scene;
+	struct scene *scene = &exporter->view.scene;
 	int ret;
 
-	export->span = span_meet(scene_span(scene), scene->filter.time);
-	export->base_ns = span_is_empty(export->span) ? 0 : export->span.min;
+	exporter->span = span_meet(scene_span(scene), scene->filter.time);
+	exporter->base_ns = span_is_empty(exporter->span) ? 0 : exporter->span.min;
 	/* The base is a string, since a viewer's numbers would round it. */
-	put_number(export, "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"base_ns\":\"",
-		   export->base_ns);
-	put(export, "\"},\"traceEvents\":[");
-	ret = name_rows(export) ? -1 : scene_play(scene, &hooks, export, true);
+	put_number(exporter, "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"base_ns\":\"",
+		   exporter->base_ns);
+	put(exporter, "\"},\"traceEvents\":[");
+	ret = name_rows(exporter) ? -1 : scene_play(scene, &hooks, exporter, true);
 	while (!ret && (ret = scene_peek(scene)) > 0 && !scene_is_past_filter(scene)) {
-		ret = put_outside_events(export, scene->event_time) ? -1 : scene_apply(scene);
+		ret = put_outside_events(exporter, scene->event_time) ? -1 : scene_apply(scene);
 		if (!ret && !scene_shows_as_state(scene) &&
-		    span_holds(export->span, scene->event_time) && filter_takes_event(scene))
-			ret = put_current(export);
+		    span_holds(exporter->span, scene->event_time) && filter_takes_event(scene))
+			ret = put_current(exporter);
 	}
 	scene->time = ret > 0 ? scene->event_time : scene->time;
-	if (ret < 0 || put_outside_events(export, INT64_MAX) || scene_stop(scene))
+	if (ret < 0 || put_outside_events(exporter, INT64_MAX) || scene_stop(scene))
 		return -1;
-	put(export, "\n]}\n");
-	return flush(export);
+	put(exporter, "\n]}\n");
+	return flush(exporter);
 }
 
-static int write_export(struct export *export)
+static int write_export(struct exporter *exporter)
 {
-	const char *path = export->path, *ending = path ? strrchr(path, '.') : NULL;
-	FILE *file = path ? create_output(path, &export->view.recording.files) : stdout;
+	const char *path = exporter->path, *ending = path ? strrchr(path, '.') : NULL;
+	FILE *file = path ? create_output(path, &exporter->view.recording.files) : stdout;
 	int ret;
 
 	if (!file)
 		return -1;
 	/* "T" makes zlib write without compressing. */
-	export->out = gzdopen(dup(fileno(file)), ending && !strcmp(ending, ".gz") ? "wb1" : "wT");
+	exporter->out = gzdopen(dup(fileno(file)), ending && !strcmp(ending, ".gz") ? "wb1" : "wT");
 	if (path)
 		fclose(file);
-	if (!export->out)
+	if (!exporter->out)
 		return fail("out of memory");
-	ret = put_all(export);
-	if (gzclose(export->out) != Z_OK && !ret)
+	ret = put_all(exporter);
+	if (gzclose(exporter->out) != Z_OK && !ret)
 		ret = fail("%s: cannot write: %m", path ? path : "standard output");
 	return ret;
 }
 
-static int export_view(struct export *export, bool as_json)
+static int export_view(struct exporter *exporter, bool as_json)
 {
-	if (view_counts_cycles(&export->view))
+	if (view_counts_cycles(&exporter->view))
 		return fail(
 			"the format needs seconds, and nothing gives the TSC's frequency; give --tsc-khz");
-	if (write_export(export))
+	if (write_export(exporter))
 		return -1;
 	progress_stop();
 	if (as_json)
-		return print_json(json_pack("{so sI sI so}", "file", json_text(export->path),
-					    "events", (json_int_t) export->count, "base_ns",
-					    (json_int_t) export->base_ns, "warnings",
-					    json_notes(&export->view.notes)),
+		return print_json(json_pack("{so sI sI so}", "file", json_text(exporter->path),
+					    "events", (json_int_t)exporter->count, "base_ns",
+					    (json_int_t)exporter->base_ns, "warnings",
+					    json_notes(&exporter->view.notes)),
 				  0)
 			       ? -1
 			       : 0;
-	view_warn(&export->view);
-	if (export->path)
-		printf("Wrote %" PRIu64 " events to %s; its time 0 is %s.\n", export->count,
-		       clean(export->path).text, seconds_text(export->base_ns).text);
+	view_warn(&exporter->view);
+	if (exporter->path)
+		printf("Wrote %" PRIu64 " events to %s; its time 0 is %s.\n", exporter->count,
+		       clean(exporter->path).text, seconds_text(exporter->base_ns).text);
 	return 0;
 }
 
@@ -356,24 +356,24 @@ static int run(int argc, char **argv)
 						 JSON_OPTION,
 						 { "output", required_argument, NULL, 'o' },
 						 { 0 } };
-	struct export export = { .view.request = VIEW_REQUEST_INIT, .path = "trace.json" };
-	struct option_parser parser = { "i:o:", options, take_option, &export, false };
+	struct exporter exporter = { .view.request = VIEW_REQUEST_INIT, .path = "trace.json" };
+	struct option_parser parser = { "i:o:", options, take_option, &exporter, false };
 	const struct arguments *arguments = parse_arguments(argc, argv, &parser);
 	int status;
 
-	export.path = strcmp(export.path, "-") ? export.path : NULL;
-	if (!export.path && arguments->json) {
+	exporter.path = strcmp(exporter.path, "-") ? exporter.path : NULL;
+	if (!exporter.path && arguments->json) {
 		failure_set("-o - and --json would both write to standard output");
 		return report_bad_usage();
 	}
-	trace_seq_init(&export.text);
-	status = recording_view_open(&export.view, arguments, true) ||
-				 export_view(&export, arguments->json)
+	trace_seq_init(&exporter.text);
+	status = recording_view_open(&exporter.view, arguments, true) ||
+				 export_view(&exporter, arguments->json)
 			 ? report_failure()
 			 : STATUS_OK;
-	trace_seq_destroy(&export.text);
-	vec_free(&export.buffer.bytes);
-	recording_view_close(&export.view);
+	trace_seq_destroy(&exporter.text);
+	vec_free(&exporter.buffer.bytes);
+	recording_view_close(&exporter.view);
 	return status;
 }
 

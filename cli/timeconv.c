@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "import/log.h"
+#include "pass/timebase.h"
 #include "present.h"
 
 #define WORD_MAX 64

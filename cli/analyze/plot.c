@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* The picture of analyze --svg: a bar for each vCPU, and a histogram for each costly exit reason.
- */
+/* The picture of analyze --svg: a bar for each vCPU, and a histogram for each costly reason. */
 #include <inttypes.h>
 #include <math.h>
 

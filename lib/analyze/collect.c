@@ -107,8 +107,7 @@ static int book_exits(struct collector *collector, struct ledger *ledger, int ta
 	vec_for_each(held, &ledger->exits) {
 		bool uncertain =
 			is_uncertain(ledger, (struct span){ held->exit.time, held->end }, run_end);
-		/* Functions are named at the end, so that only one guest's symbols are in memory.
-		 */
+		/* Named at the end, so that only one guest's symbols are in memory. */
 		uint64_t rip = held->exit.rip >> 63 || (held->exit.rip >> 30) == 3 ? held->exit.rip
 										   : USER_SPACE_KEY;
 

@@ -130,8 +130,7 @@ static int add_guest(struct scene *scene, struct guest *guest)
 
 	if (!vm || rule(scene->recording, guest, &judge, &vm->ruling))
 		return -1;
-	/* Playback applies the host's conversion to every file, so only the table's error counts.
-	 */
+	/* Playback gives every file the host's conversion, so only the table's error counts. */
 	if (!timings_agree(judge.host, judge.guest) &&
 	    judge_times(scene->recording, guest, &judge, true, &total))
 		return -1;

@@ -37,7 +37,10 @@ struct span {
 
 static inline int64_t time_clamp(wide_t time)
 {
-	return time > TIME_LIMIT ? TIME_LIMIT : time < -TIME_LIMIT ? -TIME_LIMIT : (int64_t)time;
+	/* One comparison, since this runs several times for each event. */
+	if (__builtin_expect((unsigned __int128)time + TIME_LIMIT <= 2 * (uint64_t)TIME_LIMIT, 1))
+		return (int64_t)time;
+	return time < 0 ? -TIME_LIMIT : TIME_LIMIT;
 }
 
 static inline bool time_is_valid(int64_t time)

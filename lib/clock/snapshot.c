@@ -156,8 +156,7 @@ int snapshot_take(struct snapshot *snapshot, bool may_trace)
 	return 0;
 }
 
-/* These run at one rate, and differ by constants until the wall clock is set or the machine sleeps.
- */
+/* These run at one rate, and differ by constants until the clock is set or the machine sleeps. */
 static bool is_slewed(int line)
 {
 	return line == USER_MONOTONIC || line == USER_BOOTTIME || line == USER_REALTIME ||

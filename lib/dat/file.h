@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/clockname.h"
 
-/* Input past these is refused; docs/files.md lists them. */
+/* Input past these is refused; docs/limits.md lists them. */
 #define DAT_CPUS_MAX 8192
 #define DAT_BUFFERS_MAX 256
 #define DAT_OPTIONS_MAX 65536

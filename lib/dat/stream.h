@@ -13,8 +13,7 @@ struct lane {
 	const struct time_shift *shift; /* or NULL */
 	size_t hint;
 	size_t tag;
-	/* If not negative: only events of this type, or by another task than the one before, count.
-	 */
+	/* If not negative, only events of this type, or by another task than the last, count. */
 	int switch_type;
 	int32_t pid;
 };

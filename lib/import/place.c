@@ -220,8 +220,7 @@ static int count_doubts(struct event_logs *logs, const struct scene *scene)
 		log->next = 0;
 		total += log->events.count;
 		vec_for_each(event, &log->events) {
-			/* Without switches, all that is known is who made the latest kernel event.
-			 */
+			/* Without switches, only who made the latest kernel event is known. */
 			event->task.pid = has_switches ? event->task.pid : NO_PID;
 			event->uncertain &= has_switches;
 			given += event->pid == NO_PID && event->task.pid != NO_PID;

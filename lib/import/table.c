@@ -44,8 +44,7 @@ static void make_key(const char *name, char key[KEY_SIZE])
 	key[length] = '\0';
 }
 
-/* Returns the unit in nanoseconds, 0 if the key names none, -1 for cycles, or -2 if it is no time.
- */
+/* Returns the unit in nanoseconds, 0 if none is named, -1 for cycles, or -2 if it is no time. */
 static int64_t time_unit(const char *key)
 {
 	static const char *const stems[] = { "timestamp", "time", "ts", "t", "" };

@@ -54,13 +54,18 @@ static inline int64_t shown_at(struct hearing *hearing, int64_t guest_raw)
 	return host_raw_of_shown(judge->host, stock_shown(judge->guest, shifted));
 }
 
+/* Times are within TIME_LIMIT, so the differences do not overflow. */
 static inline void widen_error(struct span *error, int64_t shown_host_raw, struct span host_raw)
 {
 	/* Sources that differ only by rounding may cross. */
-	if (span_is_empty(host_raw))
-		host_raw = (struct span){ host_raw.max, host_raw.min };
-	*error = span_is_bounded(host_raw) ? span_join(*error, span_error(shown_host_raw, host_raw))
-					   : SPAN_ALL;
+	int64_t earliest = MIN(host_raw.min, host_raw.max),
+		latest = MAX(host_raw.min, host_raw.max);
+	struct span own = SPAN_ALL;
+
+	if (earliest > -TIME_LIMIT / 2 && latest < TIME_LIMIT / 2)
+		own = (struct span){ MAX(shown_host_raw - latest, -TIME_LIMIT),
+				     MIN(shown_host_raw - earliest, TIME_LIMIT) };
+	*error = span_join(*error, own);
 }
 
 static void note_offender(struct judgement *judgement, struct offender offender)
@@ -83,14 +88,17 @@ enum placement {
 	MISPLACED,
 };
 
-static inline enum placement place(struct hearing *hearing, int64_t guest_raw, int64_t host_raw)
+static inline enum placement place(struct hearing *hearing, const struct order_event *event,
+				   int64_t host_raw)
 {
 	const struct host_timeline *host = &hearing->trial->recording->host;
 	int64_t since_exit, to_entry;
 
 	if (!hearing->thread || !span_holds(hearing->thread->covered_host_raw, host_raw))
 		return UNCHECKED;
-	hearing->rank = edge_rank(&hearing->edges, host_raw, hearing->rank);
+	hearing->rank = !order_is_impossible(event) && span_holds(event->window, host_raw)
+				? event->rank
+				: edge_rank(&hearing->edges, host_raw, hearing->rank);
 	if (hearing->rank % 2 == 0)
 		return host->blind_host_raw.count && host_is_blind(host, span_of(host_raw))
 			       ? UNCHECKED
@@ -98,7 +106,7 @@ static inline enum placement place(struct hearing *hearing, int64_t guest_raw, i
 	since_exit = host_raw - view_at(&hearing->edges, hearing->rank - 1);
 	to_entry = view_at(&hearing->edges, hearing->rank) - host_raw;
 	note_offender(hearing->judgement,
-		      (struct offender){ guest_raw, host_raw,
+		      (struct offender){ event->guest_raw, host_raw,
 					 since_exit < to_entry ? since_exit : -to_entry });
 	return MISPLACED;
 }
@@ -188,15 +196,16 @@ static int hear_block(void *context, const struct stretch *stretch,
 		enum placement placement;
 
 		host_raw = allow_for_short_stall(hearing, event->guest_raw, host_raw, &uncertain);
-		placement = uncertain ? UNCHECKED : place(hearing, event->guest_raw, shown);
+		placement = uncertain ? UNCHECKED : place(hearing, event, shown);
 
 		widen_error(&judgement->error_host_raw, shown, host_raw);
 		judgement->uncertain += uncertain;
 		/* The stock reader's interpolation may be a tick or two off. */
-		judgement->outside += !uncertain && !span_holds(span_widen(host_raw, 2), shown);
+		judgement->outside +=
+			!uncertain && (shown < host_raw.min - 2 || shown > host_raw.max + 2);
 		judgement->checked += placement != UNCHECKED;
 		judgement->misplaced += placement == MISPLACED;
-		judgement->impossible += placement == MISPLACED && event->impossible;
+		judgement->impossible += placement == MISPLACED && order_is_impossible(event);
 		if (placement != UNCHECKED)
 			widen_error(&judgement->checked_error_host_raw, shown, host_raw);
 		if (judge->observer)

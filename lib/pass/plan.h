@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The post-processing pass up to the commit: what each file's options should be, and the patches.
- */
+/* The post-processing pass up to the commit: each file's new options, and the patches. */
 #ifndef PASS_PLAN_H
 #define PASS_PLAN_H
 

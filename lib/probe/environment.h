@@ -5,9 +5,7 @@
 
 #define ENV_OWNER "TRACESYNC_OWNER" /* the command's process id */
 #define ENV_JOURNALS "TRACESYNC_JOURNALS" /* the folder for them */
-#define ENV_SOURCES                                                                  \
-	"TRACESYNC_SOURCES" /* a bit for each source; 0 leaves it to stock protocols \
-			     */
+#define ENV_SOURCES "TRACESYNC_SOURCES" /* a bit for each; 0 leaves it to stock protocols */
 #define ENV_TIMEOUT "TRACESYNC_TIMEOUT_MS"
 #define ENV_QUERY "TRACESYNC_QUERY" /* only print QUERY_ANSWER, if the symbols are there */
 

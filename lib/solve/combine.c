@@ -88,7 +88,8 @@ static int64_t probe_margin(const struct solution *solution, const struct cpu_ev
 
 	for (int source = 0; solution->map.count && source < SOURCE_ORDER; source++) {
 		if (is_used(solution, source))
-			margin = MIN(margin, map_margin(&solution->map, &evidence->sources[source]));
+			margin =
+				MIN(margin, map_margin(&solution->map, &evidence->sources[source]));
 	}
 	return margin;
 }

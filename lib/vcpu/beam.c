@@ -17,6 +17,21 @@ void beam_start(struct beam *beam, const struct bundle *bundle)
 	};
 }
 
+struct cone polygon_cone(const struct polygon *polygon, struct place place)
+{
+	struct cone cone = { place.run, { 0x1p61, 1 }, { -0x1p61, -1 } };
+
+	for (const struct corner *at = polygon->at; at < polygon->at + polygon->count; at++) {
+		double offset = at->offset_host_raw + at->slope * place.run;
+
+		cone.low = (struct corner){ MIN(cone.low.offset_host_raw, offset),
+					    MIN(cone.low.slope, at->slope) };
+		cone.high = (struct corner){ MAX(cone.high.offset_host_raw, offset),
+					     MAX(cone.high.slope, at->slope) };
+	}
+	return cone;
+}
+
 /* Give up the thinnest sliver of a polygon that has too many corners. */
 static void drop_flattest(struct corner *corners, int count)
 {

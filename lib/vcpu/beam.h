@@ -47,18 +47,28 @@ static inline struct place beam_place(const struct beam *beam, int64_t guest_raw
 			       line_at(&beam->nominal, guest_raw) };
 }
 
-static inline struct span polygon_at(const struct polygon *polygon, struct place place)
+/* Two lines that hold all of a polygon's from one place on. It is cheaper to ask than they are. */
+struct cone {
+	double run;
+	struct corner low, high; /* with their offsets at that run */
+};
+
+struct cone polygon_cone(const struct polygon *polygon, struct place place);
+
+static inline struct span cone_at(const struct cone *cone, struct place place)
 {
-	double low = 0x1p61, high = -0x1p61;
+	double low = cone->low.offset_host_raw + cone->low.slope * (place.run - cone->run);
+	double high = cone->high.offset_host_raw + cone->high.slope * (place.run - cone->run);
 
-	for (int i = 0; i < polygon->count; i++) {
-		double offset = polygon->at[i].offset_host_raw + polygon->at[i].slope * place.run;
-
-		low = MIN(low, offset);
-		high = MAX(high, offset);
-	}
 	return (struct span){ place.nominal_host_raw + (int64_t)MAX(low, -0x1p61),
 			      place.nominal_host_raw + (int64_t)MIN(high, 0x1p61) };
+}
+
+static inline struct span polygon_at(const struct polygon *polygon, struct place place)
+{
+	struct cone cone = polygon_cone(polygon, place);
+
+	return cone_at(&cone, place);
 }
 
 /* Keep the lines that pass through @host_raw. Returns whether any is left. */

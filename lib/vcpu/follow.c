@@ -25,8 +25,8 @@ struct follower {
 	size_t leg_first;
 	size_t rank; /* of the latest event's window or gap */
 	struct span window;
-	/* Where a map of any admissible rate could put these guest times. */
-	struct bound earliest, latest;
+	/* Between these, a map of any admissible rate could put the coming events. */
+	struct line earliest, latest;
 	struct mark marks[UPSETS_IN_A_ROW];
 	int mark_count;
 };
@@ -63,26 +63,23 @@ static int close_leg(struct path *path, struct leg leg)
 	return leg.first < leg.end ? vec_push(&path->legs, leg) : 0;
 }
 
-static struct span reach_at(const struct follower *follower, int64_t guest_raw)
+static inline struct span reach_at(const struct follower *follower, int64_t guest_raw)
 {
-	int64_t rate = follower->track->pairing->rate;
-	struct line slow = { follower->earliest, rate - rate_drift(rate) };
-	struct line fast = { follower->latest, rate + rate_drift(rate) };
-
-	return (struct span){ line_at(&slow, guest_raw), line_at(&fast, guest_raw) };
+	return (struct span){ line_at(&follower->earliest, guest_raw),
+			      line_at(&follower->latest, guest_raw) };
 }
 
-static void note_window(struct follower *follower, int64_t guest_raw, struct span window)
+static inline void note_window(struct follower *follower, int64_t guest_raw, struct span window)
 {
 	struct span reach = reach_at(follower, guest_raw);
 
 	if (window.min > reach.min)
-		follower->earliest = (struct bound){ guest_raw, window.min };
+		follower->earliest.through = (struct bound){ guest_raw, window.min };
 	if (window.max < reach.max)
-		follower->latest = (struct bound){ guest_raw, window.max };
+		follower->latest.through = (struct bound){ guest_raw, window.max };
 }
 
-static void enter_window(struct follower *follower, size_t rank)
+static inline void enter_window(struct follower *follower, size_t rank)
 {
 	follower->path->windows += rank != follower->rank;
 	follower->rank = rank;
@@ -127,20 +124,22 @@ static enum outcome split_beam(struct follower *follower, int64_t guest_raw, str
 	return PLACED;
 }
 
-static inline enum outcome place_event(struct follower *follower, int64_t guest_raw,
-				       struct place place, struct span span)
+/* Place an event that one polygon puts in @span, if that lies in a single window. */
+static inline bool place_plainly(struct follower *follower, int64_t guest_raw, struct span span)
 {
-	if (follower->beam->count > 1)
-		return split_beam(follower, guest_raw, place);
-	if (span.max > follower->window.max || span.min < follower->window.min) {
-		size_t rank = edge_rank(&follower->track->edges, span.min, follower->rank);
+	struct view *edges = &follower->track->edges;
 
-		if (rank % 2 || span.max > window_at(&follower->track->edges, rank).max)
-			return split_beam(follower, guest_raw, place);
+	if (follower->beam->count > 1)
+		return false;
+	if (span.max > follower->window.max || span.min < follower->window.min) {
+		size_t rank = edge_rank(edges, span.min, MIN(follower->rank + 2, edges->count));
+
+		if (rank % 2 || span.max > window_at(edges, rank).max)
+			return false;
 		enter_window(follower, rank);
 	}
 	note_window(follower, guest_raw, follower->window);
-	return PLACED;
+	return true;
 }
 
 static int end_at_mark(struct follower *follower, const struct mark *mark)
@@ -220,14 +219,19 @@ static int finish(struct follower *follower, size_t end, enum ending ending)
 	return close_leg(follower->path, open_leg(follower, end));
 }
 
+/* No event that is placed before this host time can be past @write. */
+static int64_t write_horizon(const struct follower *follower, const struct offset_write *write)
+{
+	return write->host_raw -
+	       scale_up(MAX(-write->step_guest_cycles, 0), follower->beam->nominal.rate);
+}
+
 static bool reaches_write(struct follower *follower, const struct offset_write *write,
 			  int64_t guest_raw, struct span span)
 {
-	int64_t back_host_raw =
-		scale_up(MAX(-write->step_guest_cycles, 0), follower->beam->nominal.rate);
 	struct line line;
 
-	if (span.max < write->host_raw - back_host_raw)
+	if (span.max < write_horizon(follower, write))
 		return false;
 	line = beam_line(follower->beam);
 	return guest_raw >= track_write_doubt(follower->track, write, &line, guest_raw).min;
@@ -239,19 +243,28 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 	int64_t covered_to = track_covered(track).max;
 	struct offset_write write;
 	bool has_write = track_next_write(track, follower->beam->nominal.through.host_raw, &write);
+	int64_t plain_to =
+		has_write ? MIN(write_horizon(follower, &write), covered_to) : covered_to;
+	struct cone cone = { 0 };
+	bool has_cone = false;
 
 	for (; index < end; index++, track->effort++) {
 		int64_t guest_raw = view_at(&track->events, index);
 		struct place place = beam_place(follower->beam, guest_raw);
-		struct span span = polygon_at(&follower->beam->at[0], place);
+		struct span span = cone_at(&cone, place);
 		enum outcome outcome;
 		int ret;
 
+		if (has_cone && span.max < plain_to && place_plainly(follower, guest_raw, span))
+			continue;
+		cone = polygon_cone(&follower->beam->at[0], place);
+		span = cone_at(&cone, place);
 		if (has_write && reaches_write(follower, &write, guest_raw, span))
 			return finish(follower, index, ENDS_AT_WRITE);
 		if (span.min > covered_to)
 			break;
-		outcome = place_event(follower, guest_raw, place, span);
+		has_cone = place_plainly(follower, guest_raw, span);
+		outcome = has_cone ? PLACED : split_beam(follower, guest_raw, place);
 		if (outcome == TOO_MANY && !follower->trusted)
 			return finish(follower, index, ENDS_VAGUE);
 		ret = outcome == MISSED ? upset(follower, index, guest_raw, span) : 0;
@@ -264,6 +277,7 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 int follow(struct track *track, const struct bundle *bundle, size_t first, size_t end, bool trusted,
 	   struct path *path)
 {
+	int64_t rate = track->pairing->rate;
 	struct beam beams[2];
 	struct follower follower = {
 		.track = track,
@@ -273,8 +287,9 @@ int follow(struct track *track, const struct bundle *bundle, size_t first, size_
 		.spare = &beams[1],
 		.leg_first = first,
 		.window = SPAN_EMPTY,
-		.earliest = { bundle->guest_raw, bundle->host_raw.min },
-		.latest = { bundle->guest_raw, bundle->host_raw.max },
+		.earliest = { { bundle->guest_raw, bundle->host_raw.min },
+			      rate - rate_drift(rate) },
+		.latest = { { bundle->guest_raw, bundle->host_raw.max }, rate + rate_drift(rate) },
 	};
 
 	path->legs.count = 0;

@@ -28,8 +28,7 @@ struct guest_cpu {
 	struct series events;
 	VEC(struct run) runs; /* in the order in which they happened */
 	VEC(struct stall) stalls;
-	/* From two equal times to the end of their page. At a step, that is a stall too short to
-	 * show. */
+	/* From two equal times to their page's end. At a step, a stall too short to show. */
 	VEC(struct span) ties_guest_raw;
 	struct span guest_raw;
 	uint64_t event_count;

@@ -21,11 +21,9 @@ struct block {
 	struct span carry_named, carry_sure;
 	struct order_event at[BLOCK_ROOM];
 	struct context {
-		struct span step; /* host time since the event before, at the slowest and fastest
-				     rate */
-		struct span neighbours; /* from the window before the event's to the one after, less
-					   those two */
-		size_t rank;
+		/* Host time since the event before, at the slowest and the fastest rate. */
+		struct span step;
+		struct span neighbours; /* its window with the gap on each side */
 	} contexts[BLOCK_ROOM];
 };
 
@@ -46,7 +44,7 @@ static void load(struct block *block, const struct stretch *stretch, const struc
 	int64_t origin_guest_raw =
 		block->count ? block->at[0].guest_raw : view_at(&block->events, first);
 	struct span window = SPAN_EMPTY, neighbours = SPAN_ALL, elapsed = span_of(0);
-	size_t rank = block->contexts[0].rank;
+	size_t rank = block->at[0].rank;
 
 	for (size_t index = first; index < end; index++, block->count++) {
 		struct order_event *event = &block->at[block->count];
@@ -65,10 +63,10 @@ static void load(struct block *block, const struct stretch *stretch, const struc
 		elapsed = (struct span){ scale_down(guest_raw - origin_guest_raw, slow),
 					 scale_up(guest_raw - origin_guest_raw, fast) };
 		*event = (struct order_event){ guest_raw, SPAN_ALL, guide_host_raw,
-					       window,	  window,   rank % 2 };
-		block->contexts[block->count] = (struct context){
-			{ elapsed.min - before.min, elapsed.max - before.max }, neighbours, rank
-		};
+					       window,	  window,   rank };
+		block->contexts[block->count] =
+			(struct context){ { elapsed.min - before.min, elapsed.max - before.max },
+					  neighbours };
 	}
 }
 
@@ -98,13 +96,12 @@ static void sweep_named(struct block *block)
 
 static int64_t leave_far_gap(struct block *block, size_t i, int64_t limit, bool upper)
 {
-	size_t rank = edge_rank(&block->edges, limit, block->contexts[i].rank);
+	size_t rank = edge_rank(&block->edges, limit, block->at[i].rank);
 
 	return rank % 2 ? view_at(&block->edges, rank - upper) : limit;
 }
 
-/* Move limits that lie in gaps to the windows. Nearly all are in the event's own or a gap beside
- * it. */
+/* Move limits that lie in gaps to the windows. Nearly all are in a gap beside the event's own. */
 static inline struct span leave_gaps(struct block *block, size_t i, struct span limits)
 {
 	struct span neighbours = block->contexts[i].neighbours,
@@ -234,7 +231,8 @@ static int walk_plain(struct block *block, size_t first, size_t end, order_block
 		for (size_t i = 0; i < count; i++)
 			block->at[i] =
 				(struct order_event){ .guest_raw = view_at(&block->events, first++),
-						      .host_raw = SPAN_ALL };
+						      .host_raw = SPAN_ALL,
+						      .window = SPAN_EMPTY };
 		if (visit(context, NULL, block->at, count))
 			return -1;
 	}

@@ -11,11 +11,16 @@ struct order_event {
 	int64_t guest_raw;
 	struct span host_raw; /* where it can be; SPAN_ALL outside the stretches */
 	int64_t guide_host_raw; /* where the alignment puts it */
-	struct span window; /* the window there; SPAN_ALL for an impossible event */
-	struct span
-		named_host_raw; /* where it can be if the alignment names every window rightly */
-	bool impossible; /* the alignment leaves it in a gap */
+	struct span window; /* the window there; SPAN_ALL in a gap, empty outside the stretches */
+	struct span named_host_raw; /* where it can be if every window is named rightly */
+	size_t rank; /* of that window or gap among the thread's edges */
 };
+
+/* Whether the alignment leaves it in a gap. */
+static inline bool order_is_impossible(const struct order_event *event)
+{
+	return event->rank % 2;
+}
 
 /* @stretch is NULL for events that are in none. */
 typedef int (*order_block_fn)(void *context, const struct stretch *stretch,

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* The targets that read trace.dat files. Event formats stay whole, since libtraceevent reads those.
- */
+/* The targets that read trace.dat files. Event formats stay whole: libtraceevent reads those. */
 #include <stdio.h>
 
 #include "../sim/datfile.h"

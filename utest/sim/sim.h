@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A seeded model of a KVM host and its guests that writes real trace.dat files, and knows the
- * truth. */
+/* A seeded model of a KVM host and guests that writes trace.dat files, and knows the truth. */
 #ifndef UTEST_SIM_SIM_H
 #define UTEST_SIM_SIM_H
 

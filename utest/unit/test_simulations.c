@@ -131,8 +131,7 @@ static double brute_force_width(const struct pair *pair, const struct sim_vcpu *
 			double low = -INFINITY, high = INFINITY;
 
 			for (int side = -1; side <= 1; side += 2) {
-				/* Stopping once no event could raise the maxima changes no result.
-				 */
+				/* No later event could raise the maxima. */
 				for (size_t j = i;
 				     j >= first && j < end && (low < lowest || high > highest);
 				     j += side) {
@@ -189,8 +188,7 @@ static void check_cpu(const struct pair *pair, const struct sim_vcpu *truth,
 		return;
 	assert_int_equal(vcpu->tid, truth->tid);
 	assert_within((int64_t)judgement->misplaced, 0, parameters->impossible_events);
-	/* Brute force knows on which side of a step each event is, which the files do not always
-	 * say. */
+	/* Brute force knows each event's side of a step, which the files do not always say. */
 	ratio = (double)span_width(judgement->uncertain ? judgement->checked_error_host_raw
 							: judgement->error_host_raw) /
 		brute_force_width(pair, truth, true_rate(parameters));
