@@ -17,6 +17,7 @@ foreach name : ['analysis', 'clock', 'files', 'import', 'library', 'probe', 'rec
     dependencies: [offline, cmocka, jansson, name == 'library' ? public : []]), timeout: 600)
 endforeach
 
+executable('example', '../docs/example.c', dependencies: public)
 executable('bench-iterate', 'bench/iterate.c', dependencies: [tracecmd, traceevent])
 executable('bench-now', 'bench/now.c', dependencies: [public, threads])
 

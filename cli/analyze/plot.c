@@ -50,7 +50,8 @@ static void draw_reason(FILE *out, int y, const struct analysis *analysis,
 	const double height = REASON_PITCH - 8;
 
 	svg_text(out, LEFT - 8, y + 18, SVG_RIGHT, "%s", analysis_name(analysis, group->name));
-	svg_text(out, LEFT - 8, y + 33, SVG_RIGHT, "%" PRIu64 " exits", group->count);
+	svg_text(out, LEFT - 8, y + 33, SVG_RIGHT, "%" PRIu64 " exit%s", group->count,
+		 group->count == 1 ? "" : "s");
 	svg_box(out, LEFT, y, WIDTH, height, "#f4f4f4");
 	for (int bin = 0; bin < bins; bin++) {
 		uint64_t count = histogram_count_in(

@@ -275,8 +275,9 @@ static int record(struct recorder *recorder)
 
 static int run(int argc, char **argv)
 {
-	struct recorder recorder = { .outcome = { &recorder.request, &recorder.tracecmd,
-						  &recorder.watchdog } };
+	struct recorder recorder = { .outcome.request = &recorder.request,
+				     .outcome.tracecmd = &recorder.tracecmd,
+				     .outcome.watchdog = &recorder.watchdog };
 	int status = STATUS_OK;
 
 	if (request_parse(&recorder.request, argc, argv))

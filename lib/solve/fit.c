@@ -201,7 +201,7 @@ static size_t balance_bend(struct problem *problem, size_t first, size_t bend, s
 
 static int fit_segments(struct problem *problem, segments_t *segments)
 {
-	size_t count = problem->piece->cells.count, first = 0, bend = count;
+	size_t count = problem->piece->cells.count, first = 0, bend;
 	wide_t *rooms = alloc_zeroed(count, sizeof(*rooms));
 	int ret = rooms ? 0 : -1;
 

@@ -493,7 +493,6 @@ static void conclude(struct aligner *aligner)
 		alignment->finding = FOUND_ONE;
 		return;
 	}
-	alignment_free(alignment);
 	alignment->finding = FOUND_SEVERAL;
 }
 
