@@ -14,30 +14,9 @@
 
 static struct snapshot *published;
 
-/* Held across fork(), so that no child inherits a refresh's tracefs instance half made. */
-static pthread_mutex_t refresh_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void before_fork(void)
-{
-	pthread_mutex_lock(&refresh_lock);
-	urcu_bp_before_fork();
-}
-
-static void after_fork_in_parent(void)
-{
-	urcu_bp_after_fork_parent();
-	pthread_mutex_unlock(&refresh_lock);
-}
-
-static void after_fork_in_child(void)
-{
-	urcu_bp_after_fork_child();
-	pthread_mutex_unlock(&refresh_lock);
-}
-
 __attribute__((constructor)) static void prepare_for_forks(void)
 {
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	pthread_atfork(urcu_bp_before_fork, urcu_bp_after_fork_parent, urcu_bp_after_fork_child);
 }
 
 const char *tracesync_error(void)
@@ -57,10 +36,8 @@ int tracesync_refresh(unsigned int flags)
 		return -1;
 	ret = snapshot_take(snapshot, flags & TRACESYNC_MAY_TRACE);
 	if (!ret) {
-		pthread_mutex_lock(&refresh_lock);
 		snapshot = rcu_xchg_pointer(&published, snapshot);
 		urcu_bp_synchronize_rcu();
-		pthread_mutex_unlock(&refresh_lock);
 	}
 	free(snapshot);
 	return ret;

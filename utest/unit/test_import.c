@@ -43,10 +43,7 @@ TEST(every_spelling_gives_the_clean_result)
 		"Time of events\n2026 run, second try\n\ntext\tpid\ttime\tcpu\nstart\t70\t12.5\t0\n\n\t\t\t\na, b\t\t13.000000001\t1\n",
 		"sep=;\n\"Time (ms)\";\"CPU\";\"TID\";\"Message\";\n\"12.500,0\";\"0\";\"70\";\"start\";\n13.000,000001;1;-;a, b;\n",
 		"# time_ns , cpu , pid , text\n 12 500 000 000 , 0 , 70.0 , start \n# later\n\"13,000,000,001\",1,, \"a, b\"\n",
-		"ts|cpu|pid|text\n'12500000000|0|70|start\nts|cpu|pid|text\n13\xc2\xa0"
-		"000\xc2\xa0"
-		"000\xc2\xa0"
-		"001|1||a, b\n",
+		"ts|cpu|pid|text\n'12500000000|0|70|start\nts|cpu|pid|text\n13\u00a0000\u00a0000\u00a0001|1||a, b\n",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)

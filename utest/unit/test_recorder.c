@@ -104,7 +104,7 @@ TEST(a_layout_that_differs_is_not_vouched_for)
 	tsync->vcpu_count = 3;
 	assert_fails(abi_vouch(tsync), "not the ones");
 	*tsync = *longer;
-	tsync->context = (struct tsync_context *)sizeof(long);
+	tsync->context = (struct tsync_context *)8;
 	assert_fails(abi_vouch(tsync), "not the ones");
 	free(context->samples);
 	free(context);
