@@ -16,9 +16,24 @@
 #define TABLE_FILL "#08306b"
 #define MISPLACED_FILL "#d62728"
 
+/* Without a map, no CPU has one, and the guest's own times serve. */
+static int64_t position_of(const struct vcpu *vcpu, int64_t guest_raw)
+{
+	return vcpu->solution.map.count ? map_at(&vcpu->solution.map, guest_raw) : guest_raw;
+}
+
 int plot_init(struct plot *plot, const struct guest *guest)
 {
 	plot->guest = guest;
+	plot->host_raw = SPAN_EMPTY;
+	vec_for_each(vcpu, &guest->cpus) {
+		vec_for_each(run, &vcpu->timeline->runs) {
+			plot->host_raw = span_join(plot->host_raw,
+						   span_of(position_of(vcpu, run->guest_raw.min)));
+			plot->host_raw = span_join(plot->host_raw,
+						   span_of(position_of(vcpu, run->guest_raw.max)));
+		}
+	}
 	plot->cpus = alloc_zeroed(guest->cpus.count, sizeof(*plot->cpus));
 	for (size_t cpu = 0; plot->cpus && cpu < guest->cpus.count; cpu++) {
 		for (int i = 0; i < PLOT_COLUMNS; i++)
@@ -32,9 +47,10 @@ void plot_observe(void *context, size_t cpu, int64_t guest_raw, int64_t shown_ho
 {
 	struct plot *plot = context;
 	const struct vcpu *vcpu = &plot->guest->cpus.at[cpu];
-	struct span all = vcpu->timeline->guest_raw;
-	struct plot_column *column = &plot->cpus[cpu][(wide_t)(guest_raw - all.min) * PLOT_COLUMNS /
-						      (span_width(all) + 1)];
+	struct span all = plot->host_raw;
+	int64_t position = MIN(MAX(position_of(vcpu, guest_raw), all.min), all.max);
+	struct plot_column *column = &plot->cpus[cpu][(wide_t)(position - all.min) * PLOT_COLUMNS /
+						      ((wide_t)all.max - all.min + 1)];
 	int64_t fit_host_raw =
 		vcpu->solution.map.count ? map_at(&vcpu->solution.map, guest_raw) : shown_host_raw;
 
@@ -63,7 +79,7 @@ static void draw_cpu(FILE *out, int top, const struct recording *recording, cons
 	const struct vcpu *vcpu = &plot->guest->cpus.at[cpu];
 	const struct plot_column *columns = plot->cpus[cpu];
 	const int width = PLOT_COLUMNS * COLUMN_WIDTH;
-	struct span axis = span_widen(span_of(0), 1), all = vcpu->timeline->guest_raw;
+	struct span axis = span_widen(span_of(0), 1), all = plot->host_raw;
 
 	svg_text(out, LEFT, top - 6, SVG_LEFT, "CPU %zu: %s; error %s", cpu,
 		 counts_text(&vcpu->judgement).text,
@@ -88,9 +104,9 @@ static void draw_cpu(FILE *out, int top, const struct recording *recording, cons
 	if (!vcpu->solution.map.count || span_is_empty(all))
 		return;
 	svg_text(out, LEFT, top + PANEL_HEIGHT + 22, SVG_LEFT, "%s",
-		 shown_text(host, map_at(&vcpu->solution.map, all.min)).text);
+		 shown_text(host, all.min).text);
 	svg_text(out, LEFT + width, top + PANEL_HEIGHT + 22, SVG_RIGHT, "%s",
-		 shown_text(host, map_at(&vcpu->solution.map, all.max)).text);
+		 shown_text(host, all.max).text);
 }
 
 int plots_write(const char *path, const struct recording *recording, const struct plot *plots,

@@ -14,6 +14,7 @@ struct plot_column {
 
 struct plot {
 	const struct guest *guest;
+	struct span host_raw; /* from the first column to the last, for every CPU */
 	struct plot_column (*cpus)[PLOT_COLUMNS];
 };
 

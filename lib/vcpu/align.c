@@ -503,7 +503,10 @@ int align(struct alignment *alignment, const struct pairing *pairing, const stru
 
 	aligner.prior_is_live = prior && strongest_source(prior->used) < SOURCE_ORDER;
 	alignment_free(alignment);
-	*alignment = (struct alignment){ .pairing = *pairing };
+	alignment->pairing = *pairing;
+	alignment->finding = FOUND_TOO_LITTLE;
+	alignment->nats = 0;
+	alignment->misses = 0;
 	vec_for_each(run, &pairing->cpu->runs) {
 		size_t first = alignment->stretches.count;
 		int ret;

@@ -38,6 +38,10 @@ fresh table=1 guest_khz=2400000
 expect "a scaled TSC is explained" gives 1 "TSC scaling ratio" check
 fresh table=1 step=1 step_us=3000
 expect "a missed step is explained" gives 1 "misses a step" check
+fresh table=1 step=1 step_us=-5000000
+tracesync check --svg plot.svg >out
+expect "the picture runs in host time across a backward step" equal \
+	"$(grep -oP '>\K1000\.[0-9]{2}' plot.svg | xargs)" "1000.01 1000.17 1000.01 1000.17"
 fresh table=1 loses_events=1
 expect "lost events are unchecked and not misplaced" answers '.guests[0] | .verdict == "in sync" and .misplaced == 0 and .unchecked > 20' check
 fresh table=1 guest_from_percent=-20 guest_to_percent=120

@@ -120,6 +120,10 @@ static bool is_step_between(const struct sim_event *a, const struct sim_event *b
  */
 static double brute_force_width(const struct pair *pair, const struct sim_vcpu *vcpu, double rate)
 {
+	const struct sim_parameters *parameters = &pair->sim.parameters;
+	int64_t true_ppb = llabs(parameters->drift_ppb + parameters->late_drift_ppb);
+	/* At its very limit a drift leaves no envelope, but the product allows 50 ppm more. */
+	double drift = (double)MAX(500000, true_ppb + 50000) / 1e9;
 	const struct sim_event *events = vcpu->events.at;
 	double lowest = 0, highest = 0;
 
@@ -143,10 +147,10 @@ static double brute_force_width(const struct pair *pair, const struct sim_vcpu *
 						continue;
 					low = fmax(low, (double)(events[j].window_host_raw.min -
 								 events[i].host_raw) +
-								run - fabs(run) * 500e-6);
+								run - fabs(run) * drift);
 					high = fmin(high, (double)(events[j].window_host_raw.max -
 								   events[i].host_raw) +
-								  run + fabs(run) * 500e-6);
+								  run + fabs(run) * drift);
 				}
 			}
 			if (isfinite(low) && end - first > 1) {
