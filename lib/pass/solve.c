@@ -98,68 +98,75 @@ int solve_vcpu(const struct guest *guest, struct vcpu *vcpu)
 	return ret ? -1 : 0;
 }
 
-struct misplaced_count {
+struct tally {
 	const clock_map_t *map;
+	const struct vcpu_thread *thread;
 	struct view edges;
 	size_t rank;
-	uint64_t count;
+	uint64_t in_place, misplaced;
 };
 
-static int count_block(void *context, const struct stretch *stretch,
+static int tally_block(void *context, const struct stretch *stretch,
 		       const struct order_event *events, size_t count)
 {
-	struct misplaced_count *counter = context;
+	struct tally *tally = context;
 
 	(void)stretch;
 	for (size_t i = 0; i < count; i++) {
-		counter->rank = edge_rank(&counter->edges,
-					  map_at(counter->map, events[i].guest_raw), counter->rank);
-		counter->count += counter->rank % 2;
+		int64_t host_raw = map_at(tally->map, events[i].guest_raw);
+
+		tally->rank = edge_rank(&tally->edges, host_raw, tally->rank);
+		if (tally->rank % 2)
+			tally->misplaced++;
+		else
+			tally->in_place += span_holds(tally->thread->covered_host_raw, host_raw);
 	}
 	return 0;
 }
 
-static int count_misplaced(const struct recording *recording, const struct vcpu *vcpu,
-			   const clock_map_t *map, uint64_t *count)
+static int tally_events(const struct recording *recording, const struct vcpu *vcpu,
+			const clock_map_t *map, struct tally *tally)
 {
 	const struct vcpu_thread *thread = vcpu_thread(recording, vcpu);
-	struct misplaced_count counter = { .map = map };
 	int ret;
 
-	*count = 0;
+	*tally = (struct tally){ .map = map, .thread = thread };
 	if (!thread || !map->count)
 		return 0;
-	counter.edges = view_open(&thread->edges, &recording->spill, 0, thread->edges.count);
-	ret = order_walk(&(struct alignment){ 0 }, vcpu->timeline, &recording->spill, count_block,
-			 &counter);
-	*count = counter.count;
-	return view_close(&counter.edges) | ret;
+	tally->edges = view_open(&thread->edges, &recording->spill, 0, thread->edges.count);
+	ret = order_walk(&(struct alignment){ 0 }, vcpu->timeline, &recording->spill, tally_block,
+			 tally);
+	return view_close(&tally->edges) | ret;
 }
 
 /* One impossible event close to a window's edge can bend the corridor away from the truth. */
 static int spare_live_evidence(struct recording *recording, struct guest *guest, struct vcpu *vcpu)
 {
-	struct vcpu live = { .timeline = vcpu->timeline,
-			     .tid = vcpu->tid,
-			     .evidence = vcpu->evidence };
-	uint64_t misplaced = 0;
+	struct cpu_evidence probes = vcpu->evidence;
+	struct tally by_probes = { 0 }, by_order = { 0 };
+	struct solution live = { 0 };
+	bool is_overruled;
 	int ret;
 
 	if (!vcpu->solution.conflicts.count ||
 	    vcpu->solution.conflicts.at[0].against != SOURCE_ORDER)
 		return 0;
-	live.evidence.sources[SOURCE_ORDER] = (struct evidence){ 0 };
-	ret = solution_find(&live.solution, &live.evidence, NULL, guest->timeline.guest_raw) ||
-	      count_misplaced(recording, vcpu, &live.solution.map, &misplaced);
-	solution_free(&live.solution);
-	if (ret || misplaced > TOLERATED_MISPLACED + vcpu->alignment.misses)
+	probes.sources[SOURCE_ORDER] = (struct evidence){ 0 };
+	ret = solution_find(&live, &probes, NULL, guest->timeline.guest_raw) ||
+	      tally_events(recording, vcpu, &live.map, &by_probes) ||
+	      tally_events(recording, vcpu, &vcpu->solution.map, &by_order);
+	is_overruled = live.used & ~vcpu->solution.used;
+	solution_free(&live);
+	/* Probes that put the events beyond the host's trace misplace none, and are still wrong. */
+	if (ret || !is_overruled || by_probes.in_place + TOLERATED_MISPLACED < by_order.in_place ||
+	    by_probes.misplaced > TOLERATED_MISPLACED + vcpu->alignment.misses)
 		return -ret;
 	alignment_free(&vcpu->alignment);
 	vcpu->alignment.finding = FOUND_NOTHING;
 	if (note(&guest->notes,
 		 "CPU %td: event order disagrees with the probes in only %" PRIu64
 		 " events, and was set aside",
-		 vcpu - guest->cpus.at, misplaced))
+		 vcpu - guest->cpus.at, by_probes.misplaced))
 		return -1;
 	return solve_vcpu(guest, vcpu);
 }
@@ -188,7 +195,7 @@ static const struct vcpu *best_known(const struct guest *guest)
 static int share_map(struct recording *recording, struct vcpu *vcpu, const struct vcpu *donor)
 {
 	bool had_none = !vcpu->solution.map.count;
-	uint64_t misplaced = 0;
+	struct tally tally = { 0 };
 
 	/* A table of KVM's numbers is as good as a sibling's. */
 	if (!had_none && vcpu->solution.merged.pieces.at[0].steady &&
@@ -200,10 +207,10 @@ static int share_map(struct recording *recording, struct vcpu *vcpu, const struc
 		return 0;
 	vcpu->borrowed = true;
 	if (recording->sources & 1U << SOURCE_ORDER &&
-	    count_misplaced(recording, vcpu, &vcpu->solution.map, &misplaced))
+	    tally_events(recording, vcpu, &vcpu->solution.map, &tally))
 		return -1;
-	vcpu->contradicts = misplaced || (vcpu->alignment.finding != FOUND_TOO_LITTLE &&
-					  vcpu->timeline->event_count > IDLE_EVENTS);
+	vcpu->contradicts = tally.misplaced || (vcpu->alignment.finding != FOUND_TOO_LITTLE &&
+						vcpu->timeline->event_count > IDLE_EVENTS);
 	return 0;
 }
 

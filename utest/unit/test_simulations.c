@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "pair.h"
+#include "pass/gather.h"
+#include "solve/rounds.h"
 
 #define CPUS_MAX 4
 #define CONSTANT_LIMIT_NS 100
@@ -295,11 +297,66 @@ TEST(no_wrong_pair_is_accepted)
 	for_each_seed(check_wrong_pair);
 }
 
+static void give_kvm_numbers(struct vcpu *vcpu, struct span guest_raw, int64_t offset_host_raw)
+{
+	struct rounds_model model = { .rate = RATE_ONE, .steady = true };
+	struct bound first = { guest_raw.min, guest_raw.min + offset_host_raw };
+	struct bound last = { guest_raw.max, guest_raw.max + offset_host_raw };
+	struct round rounds[] = { { first, first }, { last, last } };
+
+	assert_ok(rounds_evidence(&(rounds_t){ rounds, 2, 2 }, &model,
+				  &vcpu->evidence.sources[SOURCE_KVM]));
+}
+
+/* Sparse events leave the alignment room to name wrong windows. Every fourth seed lies. */
+static void check_with_kvm_numbers(long seed)
+{
+	struct sim_parameters parameters = sim_defaults();
+	int64_t offset_host_raw, lie_host_raw = seed % 4 ? 0 : 30 * NS_PER_S;
+	struct pair pair = { 0 };
+	uint64_t random = seed;
+	struct guest *guest;
+	struct vcpu *vcpu;
+
+	parameters.seed = seed;
+	parameters.codec = SIM_PLAIN;
+	parameters.vcpus = 1;
+	parameters.run_us = sim_between(&random, 2, 200);
+	parameters.event_us = lie_host_raw ? 20 : sim_between(&random, 20, 3000);
+	parameters.impossible_events = one_in(&random, 4);
+	parameters.duration_ms = 100;
+	sim_run(&pair.sim, &parameters, scratch_folder());
+	pair_solve(&pair);
+	guest = pair.recording.guests.at;
+	vcpu = guest->cpus.at;
+	if (lie_host_raw ? guest->solved : pair.sim.vcpus.at->events.count) {
+		const struct sim_event *event = pair.sim.vcpus.at->events.at;
+
+		offset_host_raw = event->host_raw - event->guest_raw;
+		alignment_free(&vcpu->alignment);
+		vcpu->alignment.finding = FOUND_TOO_LITTLE;
+		give_kvm_numbers(vcpu, span_widen(guest->timeline.guest_raw, NS_PER_S),
+				 offset_host_raw + lie_host_raw);
+		assert_ok(solve_guest(&pair.recording, guest));
+		assert_int_equal(!(vcpu->solution.used & 1U << SOURCE_KVM), lie_host_raw != 0);
+		assert_within(map_at(&vcpu->solution.map, event->guest_raw) - event->host_raw,
+			      lie_host_raw ? -3000 : 0, lie_host_raw ? 3000 : 0);
+	}
+	pair_free(&pair);
+}
+
+TEST(true_numbers_from_kvm_stay_exact_and_false_ones_are_overruled)
+{
+	for (long seed = 1; seed <= setting("SIMULATIONS", 400); seed++)
+		check_with_kvm_numbers(seed);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(truth_is_inside_a_tight_interval, name_failed_seed),
 		cmocka_unit_test_teardown(no_wrong_pair_is_accepted, name_failed_seed),
+		cmocka_unit_test(true_numbers_from_kvm_stay_exact_and_false_ones_are_overruled),
 	};
 
 	if (argc > 1)

@@ -16,7 +16,7 @@ with_stand_in() {
 
 inside() {
 	guest_up 3
-	wrapper="with_stand_in 4294967296" record_blind zero --method kvm -A 3 sleep 1
+	wrapper="with_stand_in 4294967296" record_blind zero --method kvm -A 3 sleep 2
 	wrapper="with_stand_in 3435973837" record_blind scaled --method kvm -A 3 sleep 1
 	wrapper="with_stand_in 4294967296" record_blind contradicted -A 3 sleep 2
 
@@ -51,6 +51,8 @@ judge() {
 	expect "a scaled TSC is shown with the ratio inverted" shows_ratio scaled 3435973837
 	expect "false numbers in debugfs are contradicted" has contradicted/summary.json "kvm evidence contradicts"
 	expect "and events are in place all the same" in_place contradicted
+	tracesync sync zero/trace.dat >zero/sync.out
+	expect "event order overrules numbers that put the events beyond the host's trace" in_place zero
 	expect "under heavy load, events are in place" in_place loaded
 	expect "over TCP, only round trips are used" json_holds tcp/summary.json '.guests[0].sources | keys == ["roundtrip"]'
 	expect "over TCP, the truth is inside the interval" truth_is_inside tcp
