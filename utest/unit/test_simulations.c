@@ -321,15 +321,19 @@ static void check_with_kvm_numbers(long seed)
 	parameters.seed = seed;
 	parameters.codec = SIM_PLAIN;
 	parameters.vcpus = 1;
-	parameters.run_us = sim_between(&random, 2, 200);
-	parameters.event_us = lie_host_raw ? 20 : sim_between(&random, 20, 3000);
 	parameters.impossible_events = one_in(&random, 4);
-	parameters.duration_ms = 100;
+	if (!lie_host_raw) {
+		parameters.run_us = sim_between(&random, 10, 600);
+		parameters.event_us = sim_between(&random, 100, 5000);
+		parameters.halt_per_mille = sim_between(&random, 0, 100);
+		parameters.preempt_per_mille = sim_between(&random, 0, 300);
+		parameters.duration_ms = 1000;
+	}
 	sim_run(&pair.sim, &parameters, scratch_folder());
 	pair_solve(&pair);
 	guest = pair.recording.guests.at;
 	vcpu = guest->cpus.at;
-	if (lie_host_raw ? guest->solved : pair.sim.vcpus.at->events.count) {
+	if (pair.sim.vcpus.at->events.count) {
 		const struct sim_event *event = pair.sim.vcpus.at->events.at;
 
 		offset_host_raw = event->host_raw - event->guest_raw;
