@@ -8,7 +8,7 @@ between_markers() {
 	jq -r '.events[] | select(has("own_pid")) | "\(.text | scan("stamp ([0-9]+)")[0]) \(.time_ns) \(.task) \(.pid)"' \
 		"$1/report.json" | gawk -M '
 		FILENAME == ARGV[1] {
-			if (match($0, /lab-app-([0-9]+) .* ([0-9]+)\.([0-9]+): print: .* (before|after) ([0-9]+)/, m)) {
+			if (match($0, /-([0-9]+) +\[.* ([0-9]+)\.([0-9]+): print: .* (before|after) ([0-9]+)/, m)) {
 				time[m[4], m[5]] = (m[2] m[3]) + 0
 				pid = m[1]
 			}

@@ -87,7 +87,8 @@ static int name_reason(struct scene *scene, const struct dat_event *event, uint6
 	from = strstr(text.buffer, "reason ");
 	to = from ? strstr(from, " rip") : strchr(text.buffer, ')');
 	from = from ? from + strlen("reason ") : strchr(text.buffer, '(');
-	from += from && *from == '(';
+	if (from && *from == '(')
+		from++;
 	snprintf(number, sizeof(number), "0x%x", (unsigned int)code);
 	reason = from && to > from ? names_intern(&scene->reasons, from, to - from)
 				   : names_intern(&scene->reasons, number, SIZE_MAX);

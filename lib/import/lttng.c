@@ -4,11 +4,19 @@
 
 #ifdef HAVE_BABELTRACE
 #include <babeltrace2/babeltrace.h>
+#include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/io.h"
 
 #define TEXT_MAX 1024
+/* A packet of CTF metadata: the magic, a UUID, a checksum, and its content's and its own bits. */
+#define METADATA_MAGIC 0x75d11d57
+#define METADATA_HEADER_SIZE 37
 
 struct text {
 	char at[TEXT_MAX];
@@ -166,6 +174,33 @@ static int library_failed(void)
 	return -1;
 }
 
+/* libbabeltrace2 2.0 never returns from a metadata file whose last packet is cut short. */
+static int check_metadata(const char *path, uint64_t size)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC), ret = fd < 0 ? fail("%s: %m", path) : 0;
+	uint64_t packet_bytes;
+
+	for (uint64_t offset = 0; !ret && offset + METADATA_HEADER_SIZE <= size;
+	     offset += packet_bytes) {
+		uint8_t header[METADATA_HEADER_SIZE];
+		bool big_endian;
+
+		ret = read_at(fd, header, sizeof(header), offset);
+		big_endian = !ret && load_uint(header, 4, true) == METADATA_MAGIC;
+		if (ret || (!offset && load_uint(header, 4, big_endian) != METADATA_MAGIC))
+			break;
+		packet_bytes = load_uint(header + 28, 4, big_endian) / 8;
+		if (packet_bytes < sizeof(header) || packet_bytes > size - offset ||
+		    load_uint(header + 24, 4, big_endian) / 8 > packet_bytes)
+			ret = fail(
+				"%s is truncated or damaged; copy the trace again after lttng stop",
+				path);
+	}
+	if (fd >= 0)
+		close(fd);
+	return ret;
+}
+
 static int read_trace(struct event_log *log, const bt_plugin *plugin, const char *folder)
 {
 	bt_value *parameters = bt_value_map_create(), *inputs;
@@ -207,7 +242,9 @@ int read_lttng(struct event_log *log)
 		snprintf(folder, sizeof(folder), "%.*s", entry->fts_pathlen - entry->fts_namelen,
 			 entry->fts_path);
 		file_in_foreign_parser = log->path;
-		ret = read_trace(log, plugin, folder);
+		ret = check_metadata(entry->fts_path, entry->fts_statp->st_size)
+			      ? -1
+			      : read_trace(log, plugin, folder);
 		file_in_foreign_parser = NULL;
 	}
 	bt_plugin_put_ref(plugin);

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "probe/session.h"
+#include "solve/fit.h"
 
 /* KVM leaves a TSC unscaled if the wanted frequency is within this of the host's. */
 #define UNSCALED_PPM 250
+/* The part of DRIFT_PPM that is for the nominal rate's own error. */
+#define NOMINAL_ERROR_PPM 50
 
 int session_set_cpus(struct session *session, size_t count)
 {
@@ -43,22 +46,59 @@ static int64_t clamp_rate(int64_t rate)
 	return MIN(MAX(rate, RATE_MIN), RATE_MAX);
 }
 
+/* Ticks of its trace clock in what the machine takes for a nanosecond. */
+static int64_t ticks_per_ns(const struct machine *machine)
+{
+	return clamp_rate(rate_of(machine_rate(machine), scale_rate(&machine->scale)));
+}
+
+/* Whether the first and the last round of every source on CPU 0 can be joined near @rate. */
+static bool rounds_allow(const struct session *session, int64_t rate)
+{
+	for (int source = 0; session->cpus.count && source < LIVE_SOURCES; source++) {
+		const rounds_t *rounds = &session->cpus.at[0].rounds[source];
+		struct line slow = { .rate = rate - rate_drift(rate) };
+		struct line fast = { .rate = rate + rate_drift(rate) };
+		const struct round *last;
+
+		if (rounds->count < 2)
+			continue;
+		last = vec_last(rounds);
+		slow.through = rounds->at[0].lower;
+		fast.through = rounds->at[0].upper;
+		if (line_at(&slow, last->upper.guest_raw) > last->upper.host_raw ||
+		    line_at(&fast, last->lower.guest_raw) < last->lower.host_raw)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Either both machines agree on the length of a nanosecond, or the guest has its counter's
+ * frequency wrong, as after a poor calibration, and only the counters can be compared.
+ */
 int64_t session_rate(const struct session *session)
 {
 	const struct machine *host = &session->facts.host, *guest = &session->facts.guest;
-	int64_t rate, doubt_ppm;
+	int64_t kvm_rate = session->facts.kvm_rate, by_ns, by_counter, apart_ppm;
 
 	if (!host->scale.mult || !guest->scale.mult)
 		return RATE_ONE;
-	if (!clock_counts_cycles(host->clock))
-		return clock_counts_cycles(guest->clock) ? scale_rate(&guest->scale) : RATE_ONE;
-	if (!clock_counts_cycles(guest->clock))
-		return clamp_rate(rate_of(RATE_ONE, scale_rate(&host->scale)));
-	if (session->facts.kvm_rate)
-		return session->facts.kvm_rate;
-	rate = clamp_rate(rate_of(scale_rate(&guest->scale), scale_rate(&host->scale)));
-	doubt_ppm = UNSCALED_PPM + ((int64_t)host->scale.error_ppb + guest->scale.error_ppb) / 1000;
-	return llabs(rate - RATE_ONE) / (RATE_ONE / 1000000) <= doubt_ppm ? RATE_ONE : rate;
+	by_ns = clamp_rate(rate_of(ticks_per_ns(host), ticks_per_ns(guest)));
+	by_counter = clamp_rate(
+		rate_of(scale_nearest(machine_rate(host), kvm_rate ? kvm_rate : RATE_ONE),
+			machine_rate(guest)));
+	apart_ppm = llabs(by_counter - by_ns) / (by_ns / 1000000) -
+		    ((int64_t)host->scale.error_ppb + guest->scale.error_ppb) / 1000;
+	if (clock_counts_cycles(host->clock) && clock_counts_cycles(guest->clock)) {
+		if (apart_ppm <= UNSCALED_PPM)
+			return by_counter;
+	} else if (apart_ppm <= NOMINAL_ERROR_PPM) {
+		return by_ns;
+	}
+	return kvm_rate || (rounds_allow(session, by_counter) && !rounds_allow(session, by_ns))
+		       ? by_counter
+		       : by_ns;
 }
 
 /*

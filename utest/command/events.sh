@@ -40,7 +40,7 @@ expect "a CPU that is not there too" gives 2 "on CPU 9, but 3 has 2 CPUs" report
 truncate -s 300M huge
 expect "a log past the limit too" gives 2 "larger than the limit" report --events 3:tsc:huge
 find lttng -name metadata -exec truncate -s 100 {} +
-expect "a damaged LTTng trace too" gives 2 "^tracesync: lttng: " report --events 3:monotonic:lttng
+expect "a damaged LTTng trace too" gives 2 "^tracesync: lttng: .*metadata is truncated" report --events 3:monotonic:lttng
 
 read -r _ raw _ < <(events trace-3.dat --raw-ts | tail -n 1)
 read -r _ shown _ < <(events trace-3.dat | tail -n 1)

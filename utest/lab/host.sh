@@ -67,10 +67,11 @@ guest_kill() {
 	rm "/tmp/guest$1".*
 }
 
-# Kernel arguments that give a guest a filled perf page.
+# without_kvmclock [FACTOR]: kernel arguments that give a guest a filled perf page, with the TSC's
+# frequency times FACTOR.
 without_kvmclock() {
-	echo "no-kvmclock tsc=reliable tsc_early_khz=$(awk '/MHz/ { printf "%d", $4 * 1000; exit }' \
-		/proc/cpuinfo)"
+	awk -v factor="${1:-1}" '/MHz/ { printf "no-kvmclock tsc=reliable tsc_early_khz=%d", $4 * 1000 * factor; exit }' \
+		/proc/cpuinfo
 }
 
 # agent_start CID [COMMAND]: replace the guest's agent.

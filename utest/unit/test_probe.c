@@ -238,6 +238,36 @@ static void see(struct exit_watch *watch, struct tep_event *event, uint64_t host
 		    &(struct tep_record){ .ts = host_raw, .data = data, .size = sizeof(data) });
 }
 
+/* The guest's TSC is the host's, at 2 GHz, but the guest takes it for 0.2 % slower. */
+TEST(a_guest_with_a_wrong_frequency_gets_its_true_rate)
+{
+	for (int variant = 0; variant < 4; variant++) {
+		bool in_cycles = variant & 1;
+		struct session session = {
+			.facts = { .host = { "local", { .mult = 1000 << 20, .shift = 31 }, false },
+				   .guest = { "local", { .mult = 1002 << 20, .shift = 31 }, false },
+				   .kvm_rate = variant & 2 ? RATE_ONE : 0 }
+		};
+		int64_t guest_per_mille = in_cycles ? 1000 : 1002;
+
+		if (in_cycles) {
+			strcpy(session.facts.host.clock, CLOCK_NAME_TSC);
+			strcpy(session.facts.guest.clock, CLOCK_NAME_TSC);
+		}
+		assert_ok(session_set_cpus(&session, 1));
+		for (int64_t raw = NS_PER_S; raw <= 2 * NS_PER_S; raw += NS_PER_S) {
+			int64_t guest_raw = raw / 1000 * guest_per_mille;
+
+			assert_ok(rounds_add(&session.cpus.at[0].rounds[SOURCE_EXITS],
+					     (struct round){ { guest_raw, raw - 500 },
+							     { guest_raw, raw + 500 } }));
+		}
+		assert_within(scale_nearest(guest_per_mille * NS_PER_MS, session_rate(&session)),
+			      NS_PER_S - 1, NS_PER_S + 1);
+		session_free(&session);
+	}
+}
+
 TEST(tagged_exits_are_told_from_all_others)
 {
 	struct tep_handle *tep = tep_alloc();
@@ -277,5 +307,6 @@ int main(void)
 			 CASE(a_guest_side_error_reaches_the_host_as_text),
 			 CASE(a_journal_stays_bounded_and_survives_a_torn_end),
 			 CASE(kvm_numbers_are_inverted_and_checked),
+			 CASE(a_guest_with_a_wrong_frequency_gets_its_true_rate),
 			 CASE(tagged_exits_are_told_from_all_others));
 }

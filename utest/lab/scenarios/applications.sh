@@ -20,7 +20,7 @@ application() {
 
 samples() {
 	recording "$1" tracesync record --notimeout -A 3 sh -c \
-		". /host.sh; in_guest 3 'perf record -q -a -e cpu-clock -F 100 --no-bpf-event -B -N -o /tmp/perf.data sleep 2'"
+		". /host.sh; in_guest 3 'perf record -q -a -e cpu-clock -F 100 --no-bpf-event -B -N -o /tmp/perf.data timeout 2 lab-work spin sampled'"
 	in_guest 3 "rm -rf /tmp/logs; mkdir /tmp/logs; perf script --ns -i /tmp/perf.data >/tmp/logs/samples 2>/dev/null"
 	guest_fetch 3 /tmp/logs "$1"
 }

@@ -15,10 +15,14 @@ inside() {
 	in_guest 3 "lab-work slew 500"
 	record_blind slewed -C mono -A 3 sleep 2
 	record_blind periodic -C mono --tsync-interval 500 -A 3 sleep 5
+	guest_kill 3
+	guest_up 3 2 "$(without_kvmclock 1.02)"
+	record_blind miscalibrated -C local -A 3 sleep 2
+	wrapper=without_debugfs record_blind miscalibrated-hidden -A 3 sleep 2
 }
 
 judge() {
-	for name in $clocks tsc-local mono-tsc slewed periodic; do
+	for name in $clocks tsc-local mono-tsc slewed periodic miscalibrated miscalibrated-hidden; do
 		expect "$name: in place" in_place "$name"
 		expect "$name: in seconds" prints_seconds "$name"
 	done
