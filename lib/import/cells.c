@@ -80,7 +80,8 @@ int row_read(struct row *row, char separator)
 	for (row->count = 0; !row->count && *row->next; row->next_line++) {
 		row->line = row->next_line;
 		row->cells.bytes.count = 0;
-		if (*row->next == '#')
+		/* Not every '#' starts a comment: "#N/A" is a cell. */
+		if (*row->next == '#' && strchr(" #\r\n", row->next[1]))
 			row->next += strcspn(row->next, "\r\n");
 		else if (read_cells(row, separator))
 			return -1;
@@ -109,6 +110,7 @@ int parse_number(const char *text, struct number *number)
 {
 	/* A leading apostrophe is how a spreadsheet is told to keep all digits. */
 	const char *at = text + strspn(text, "'+"), *mark = find_decimal_mark(at);
+	int64_t exponent;
 	int count = 0;
 
 	*number = (struct number){ 0 };
@@ -122,9 +124,15 @@ int parse_number(const char *text, struct number *number)
 		}
 		at += at == mark ? 1 : MAX(group_mark_length(at), 1);
 	}
-	if (count && toupper((unsigned char)*at) == 'E' && at[1] && strchr("+-0123456789", at[1]))
-		return fail(
-			"'%.40s' has an exponent, so a spreadsheet has probably dropped digits; save the column as text",
-			text);
+	if (count && toupper((unsigned char)*at) == 'E' &&
+	    !parse_integer(at + 1 + (at[1] == '+'), -DIGITS_MAX, DIGITS_MAX, &exponent)) {
+		if (exponent > number->decimals)
+			return fail(
+				"'%.40s' has an exponent that drops digits, probably from a spreadsheet; save the column as text",
+				text);
+		number->decimals -= (int)exponent;
+		count = MAX(count, number->decimals);
+		at = "";
+	}
 	return *at || !count || count > DIGITS_MAX ? fail("'%.40s' is not a number", text) : 0;
 }

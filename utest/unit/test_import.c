@@ -43,6 +43,7 @@ TEST(every_spelling_gives_the_clean_result)
 		"Time of events\n2026 run, second try\n\ntext\tpid\ttime\tcpu\nstart\t70\t12.5\t0\n\n\t\t\t\na, b\t\t13.000000001\t1\n",
 		"sep=;\n\"Time (ms)\";\"CPU\";\"TID\";\"Message\";\n\"12.500,0\";\"0\";\"70\";\"start\";\n13.000,000001;1;-;a, b;\n",
 		"# time_ns , cpu , pid , text\n 12 500 000 000 , 0 , 70.0 , start \n# later\n\"13,000,000,001\",1,, \"a, b\"\n",
+		"time,cpu,pid,text\n1.25E+01,0,70,start\n1300.0000001e-2,1,,\"a, b\"\n",
 		"ts|cpu|pid|text\n'12500000000|0|70|start\nts|cpu|pid|text\n13\u00a0000\u00a0000\u00a0001|1||a, b\n",
 	};
 
@@ -81,6 +82,7 @@ TEST(what_is_ambiguous_gets_its_line_and_cause)
 {
 	static const char *const cases[][2] = {
 		{ "time,text\n5,a\n\n1.79820E+18,b\n", "line 4: '1.79820E+18' has an exponent" },
+		{ "time,text\n5,a\n#VALUE!,b\n", "line 3: '#VALUE!' is not a number" },
 		{ "time,cpu,text\n12,5,0,start\n", "line 2: 4 cells, and the header has 3" },
 		{ "title\ntime,timestamp\n1,2\n",
 		  "line 2: columns 'time' and 'timestamp' mean the same" },
