@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/io.h"
 #include "view.h"
 
 #define FLUSH_BYTES (1 << 16)
@@ -331,6 +332,10 @@ static int export_view(struct exporter *exporter, bool as_json)
 	if (view_counts_cycles(&exporter->view))
 		return fail(
 			"the format needs seconds, and nothing gives the TSC's frequency; give --tsc-khz");
+	vec_for_each(log, &exporter->view.logs.logs) {
+		if (exporter->path && is_same_path(exporter->path, log->path))
+			return fail("%s is an input; write to another file", exporter->path);
+	}
 	if (write_export(exporter))
 		return -1;
 	progress_stop();

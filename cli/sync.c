@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <signal.h>
+#include <unistd.h>
 
 #include "pass/plan.h"
 #include "present.h"
@@ -135,9 +136,44 @@ static int make_plan(struct sync *sync)
 	return plan_sync(&sync->plan, recording, sync->output_dir);
 }
 
+static bool has_same_events(const struct trace *a, const struct trace *b)
+{
+	const struct dat_buffer *one = a->file->buffers.at, *other = b->file->buffers.at;
+	bool same = one->cpus.count == other->cpus.count &&
+		    (!a->timing.trace_id || !b->timing.trace_id ||
+		     a->timing.trace_id == b->timing.trace_id);
+
+	for (size_t i = 0; same && i < one->cpus.count; i++)
+		same = one->cpus.at[i].extent.size == other->cpus.at[i].extent.size;
+	return same;
+}
+
+/* An earlier copy may be replaced, but nothing else: most recordings are named trace.dat. */
+static int check_output_dir(const struct sync *sync)
+{
+	vec_for_each(trace, &sync->recording.files.traces) {
+		struct fileset existing = { 0 };
+		char path[PATH_MAX];
+		bool is_other;
+
+		snprintf(path, sizeof(path), "%s/%s", sync->output_dir,
+			 basename(trace->file->path));
+		is_other = !access(path, F_OK) &&
+			   (fileset_add(&existing, path, open_trace_file(path, false), true) ||
+			    !has_same_events(trace, existing.traces.at));
+		fileset_close(&existing);
+		if (is_other)
+			return fail("%s exists, and is no copy of %s; choose another --output-dir",
+				    path, trace->file->path);
+	}
+	return 0;
+}
+
 static int commit(struct sync *sync)
 {
 	progress_stop();
+	if (sync->output_dir && check_output_dir(sync))
+		return -1;
 	if (sync->dry_run || !sync->plan.changes.count)
 		return 0;
 	if (dat_commit(sync->plan.changes.at, sync->plan.changes.count, sync->output_dir))

@@ -4,6 +4,8 @@
 #include "view.h"
 
 #define WITHIN_DEFAULT_NS 500000
+/* Three years of seconds, or a few hundredths of a second of cycles. */
+#define UPTIME_MAX_S 100000000
 
 int view_take_option(void *context, int option, const char *value)
 {
@@ -47,15 +49,31 @@ static int parse_time(const struct recording_view *view, const char *option, con
 	return 0;
 }
 
+/* Without TSC2NSEC trace-cmd shows cycles, even where we know the frequency. */
+static int parse_instant(const struct recording_view *view, const char *option, const char *text,
+			 int64_t *time)
+{
+	const struct dat_timing *host = &fileset_host(&view->recording.files)->timing;
+	struct dat_timing ours = { .tsc2nsec = recording_conversion(&view->recording),
+				   .offset_shown = host->offset_shown };
+	int64_t cycles;
+
+	if (!text || !view->recording.host_counts_cycles || host->tsc2nsec.mult ||
+	    parse_integer(text, UPTIME_MAX_S, TIME_LIMIT, &cycles))
+		return parse_time(view, option, text, time);
+	*time = time_clamp((int64_t)stock_shown(&ours, cycles - host->offset_shown));
+	return 0;
+}
+
 static int parse_times(struct recording_view *view)
 {
 	struct view_request *request = &view->request;
 	struct span *time = &request->filter.time;
 	int64_t around = 0, within = WITHIN_DEFAULT_NS;
 
-	if (parse_time(view, "--start", request->start, &time->min) ||
-	    parse_time(view, "--end", request->end, &time->max) ||
-	    parse_time(view, "--around", request->around, &around) ||
+	if (parse_instant(view, "--start", request->start, &time->min) ||
+	    parse_instant(view, "--end", request->end, &time->max) ||
+	    parse_instant(view, "--around", request->around, &around) ||
 	    parse_time(view, "--within", request->within, &within))
 		return -1;
 	if (request->within && !request->around)

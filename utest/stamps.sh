@@ -4,8 +4,8 @@
 # between_markers FOLDER CLOCK FILE: each of lab-app's 60 stamps in FILE is given to lab-app, and
 # placed between its two markers as stock trace-cmd prints them.
 between_markers() {
-	tracesync report --json --events "3:$2:$1/$3" "$1/trace.dat" >"$1/report.json" || return
-	jq -r '.events[] | select(has("own_pid")) | "\(.text | scan("stamp ([0-9]+)")[0]) \(.time_ns) \(.task) \(.pid)"' \
+	tracesync report --json --guest 3 --events "3:$2:$1/$3" "$1/trace.dat" | grep -F '"own_pid"' | sed 's/,$//' >"$1/report.json" || return
+	jq -r '"\(.text | scan("stamp ([0-9]+)")[0]) \(.time_ns) \(.task) \(.pid)"' \
 		"$1/report.json" | gawk -M '
 		FILENAME == ARGV[1] {
 			if (match($0, /-([0-9]+) +\[.* ([0-9]+)\.([0-9]+): print: .* (before|after) ([0-9]+)/, m)) {

@@ -151,6 +151,7 @@ static int explain_gaps(struct analysis *analysis)
 			"time in the VMM counts as exit handling; to see it, record the host with -e kvm_userspace_exit");
 	vec_for_each(each, &analysis->vms) {
 		const struct vm *vm = each->vm;
+		int64_t times[STATE_COUNT];
 
 		if (!vm->guest)
 			ret |= note(
@@ -161,6 +162,10 @@ static int explain_gaps(struct analysis *analysis)
 				notes,
 				"guest %s: to tell its tasks apart, record it with -e sched_switch",
 				vm->name);
+		if (scene->filter.task && !span_is_empty(each->span) && !vm_times_sum(each, times))
+			ret |= note(notes,
+				    "guest %s: no task '%s' ran there; --task takes a guest's task",
+				    vm->name, scene->filter.task);
 		if (vm->guest && span_is_empty(vm->span))
 			ret |= note(
 				notes,

@@ -30,6 +30,7 @@ struct ledger {
 	int64_t awake_since; /* when the open exit, if it is a halt, stopped being one */
 	bool has_unnamed_stall;
 	bool in_guest_trace;
+	bool leaves_with_exit; /* the guest's trace has ended, but its task stays until an entry */
 };
 
 struct collector {
@@ -316,7 +317,11 @@ static int exit_ends(void *context, struct scene_vcpu *vcpu, int64_t time)
 	}
 	ledger->stall.stolen = 0;
 	ledger->stall.holder_count = 0;
-	return ret || ledger->exits.count < HELD_MAX ? ret : book(collector, ledger, TIME_LIMIT);
+	if (!ret && (ledger->exits.count >= HELD_MAX || ledger->leaves_with_exit))
+		ret = book(collector, ledger, TIME_LIMIT);
+	ledger->in_guest_trace &= !ledger->leaves_with_exit;
+	ledger->leaves_with_exit = false;
+	return ret;
 }
 
 static int seat_changes(void *context, size_t machine, int cpu, int64_t time)
@@ -346,11 +351,9 @@ static int add_vm(struct collector *collector, struct vm *vm, bool all, size_t *
 {
 	struct scene *scene = collector->scene;
 	struct vm_analysis *result = vec_add(&collector->analysis->vms);
-	bool narrowed = scene->filter.time.min > -TIME_LIMIT && scene->filter.time.max < TIME_LIMIT;
 
 	result->vm = vm;
-	result->span =
-		all || narrowed || span_is_empty(vm->span) ? scene->machines.at[0].span : vm->span;
+	result->span = all || span_is_empty(vm->span) ? scene->machines.at[0].span : vm->span;
 	result->span = span_meet(result->span, scene->filter.time);
 	result->times = alloc_zeroed(vm->cpus.count, sizeof(*result->times));
 	vec_for_each(vcpu, &vm->cpus) {
@@ -376,8 +379,12 @@ static int cross_trace_ends(struct collector *collector, size_t count, int64_t *
 	     ledger++) {
 		struct span span = collector->scene->machines.at[ledger->vcpu->vm->machine].span;
 		int64_t now = collector->scene->event_time;
+		bool crosses =
+			ledger->in_guest_trace != span_holds(span, now) && ledger->vcpu->user;
 
-		if (ledger->in_guest_trace != span_holds(span, now) && ledger->vcpu->user) {
+		if (crosses && ledger->in_guest_trace && ledger->vcpu->exit.reason >= 0) {
+			ledger->leaves_with_exit = true;
+		} else if (crosses) {
 			account(ledger, ledger->in_guest_trace ? span.max : span.min);
 			if (book(collector, ledger, TIME_LIMIT))
 				return -1;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -69,6 +70,14 @@ bool process_is_gone(long pid)
 		return errno == ENOENT || errno == ESRCH;
 	name_end = strrchr(line, ')');
 	return name_end && !strncmp(name_end, ") Z", 3);
+}
+
+bool is_same_path(const char *a, const char *b)
+{
+	struct stat one, other;
+
+	return !stat(a, &one) && !stat(b, &other) && one.st_dev == other.st_dev &&
+	       one.st_ino == other.st_ino;
 }
 
 int64_t monotonic_ns(void)

@@ -14,6 +14,9 @@ int write_at(int fd, const void *data, size_t size, uint64_t offset);
 int read_line(char *line, size_t size, const char *path_format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* Whether both exist and are one file. */
+bool is_same_path(const char *a, const char *b);
+
 int64_t monotonic_ns(void);
 
 /* Whether a process has ended, even if nobody has waited for it. */

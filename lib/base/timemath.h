@@ -127,6 +127,11 @@ static inline struct span span_meet(struct span a, struct span b)
 	return (struct span){ MAX(a.min, b.min), MIN(a.max, b.max) };
 }
 
+static inline struct span span_mirror(struct span span)
+{
+	return (struct span){ -span.max, -span.min };
+}
+
 static inline struct span span_widen(struct span span, int64_t by)
 {
 	return (struct span){ time_clamp((wide_t)span.min - by),

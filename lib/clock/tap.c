@@ -23,11 +23,22 @@ struct drain {
 	bool whole;
 };
 
-int tap_check_tracefs(void)
+/* Unlike tracefs_tracing_dir(), this mounts nothing. Each answer is allocated, so one is kept. */
+static const char *tracefs_path(void)
 {
+	static const char *_Atomic known;
 	const char *path;
 
-	if (tracefs_tracing_dir_is_mounted(false, &path) <= 0)
+	if (!known && tracefs_tracing_dir_is_mounted(false, &path) > 0)
+		known = path;
+	return known;
+}
+
+int tap_check_tracefs(void)
+{
+	const char *path = tracefs_path();
+
+	if (!path)
 		return fail("tracefs is not mounted");
 	if (access(path, W_OK))
 		return fail("%s: %m", path);
@@ -36,7 +47,7 @@ int tap_check_tracefs(void)
 
 char *tap_current_clock(void)
 {
-	bool mounted = tracefs_tracing_dir_is_mounted(false, NULL) > 0;
+	bool mounted = tracefs_path();
 	char *name = mounted ? tracefs_get_clock(NULL) : NULL;
 
 	if (!name)

@@ -126,6 +126,16 @@ int dat_options_add(dat_options_t *options, uint16_t id, const void *data, size_
 	return 0;
 }
 
+bool dat_options_equal(const dat_options_t *a, const dat_options_t *b)
+{
+	for (size_t i = 0; i < a->count && a->count == b->count; i++) {
+		if (a->at[i].id != b->at[i].id || a->at[i].size != b->at[i].size ||
+		    memcmp(a->at[i].data, b->at[i].data, a->at[i].size) != 0)
+			return false;
+	}
+	return a->count == b->count;
+}
+
 void dat_options_free(dat_options_t *options)
 {
 	vec_for_each(option, options)

@@ -114,6 +114,7 @@ int dat_read_chain(const struct dat_file *file, uint64_t offset, dat_options_t *
 
 int dat_options_add(dat_options_t *options, uint16_t id, const void *data, size_t size);
 void dat_options_free(dat_options_t *options);
+bool dat_options_equal(const dat_options_t *a, const dat_options_t *b);
 
 /* The last option with @id, which is the one that counts, or NULL. */
 const struct dat_option *dat_find_option(const dat_options_t *options, uint16_t id);

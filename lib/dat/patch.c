@@ -67,16 +67,6 @@ uint64_t dat_whole_size(const struct dat_file *file)
 	return end;
 }
 
-static bool options_equal(const dat_options_t *a, const dat_options_t *b)
-{
-	for (size_t i = 0; i < a->count && a->count == b->count; i++) {
-		if (a->at[i].id != b->at[i].id || a->at[i].size != b->at[i].size ||
-		    memcmp(a->at[i].data, b->at[i].data, a->at[i].size) != 0)
-			return false;
-	}
-	return a->count == b->count;
-}
-
 static bool can_go_back(const struct dat_file *file, const dat_options_t *options,
 			const struct dat_origin *origin)
 {
@@ -89,7 +79,7 @@ static bool can_go_back(const struct dat_file *file, const dat_options_t *option
 		return false;
 	before.size = origin->size;
 	same = !dat_read_chain(&before, origin->chain_offset, &found) &&
-	       options_equal(&found, options);
+	       dat_options_equal(&found, options);
 	dat_options_free(&found);
 	return same;
 }

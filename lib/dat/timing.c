@@ -149,6 +149,13 @@ int dat_timing_read(const struct dat_file *file, const dat_options_t *options,
 			return fail("%s: %s", file->path, failure());
 		}
 	}
+	/* trace-cmd split stores times as shown, and the stock reader takes them for nanoseconds.
+	 */
+	timing->was_split = !dat_find_option(options, OPTION_TRACECLOCK) &&
+			    !timing->tsc2nsec.mult &&
+			    clock_counts_cycles(file->buffers.at[0].clock);
+	if (timing->was_split)
+		memcpy(timing->clock, "local", sizeof("local"));
 	/* A guest file's BUFFER names the host's clock, so TRACECLOCK comes first. */
 	if (!timing->clock[0])
 		memcpy(timing->clock, file->buffers.at[0].clock, CLOCK_NAME_MAX);

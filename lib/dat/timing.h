@@ -39,6 +39,7 @@ struct guest_link {
 struct dat_timing {
 	uint64_t trace_id; /* 0 if none */
 	char clock[CLOCK_NAME_MAX]; /* the top instance's */
+	bool was_split; /* from a file in cycles, so its times may be those or nanoseconds */
 	struct time_shift shift;
 	struct tsc2nsec tsc2nsec;
 	int64_t offset_shown; /* DATE and OFFSET, summed, in the units shown */

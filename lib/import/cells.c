@@ -22,9 +22,9 @@ static const char *skip_spaces(const char *at, char separator)
 	return at;
 }
 
-static int read_quoted(struct row *row)
+static int read_quoted(struct row *row, char separator)
 {
-	size_t start = row->cells.bytes.count;
+	size_t start = row->cells.bytes.count, first_line = row->next_line;
 	const char *at = row->next + 1;
 
 	for (; *at != '"' || *++at == '"'; at++) {
@@ -34,6 +34,10 @@ static int read_quoted(struct row *row)
 		if (*at != '\r' || at[1] != '\n')
 			put_bytes(&row->cells, at, 1);
 	}
+	row->next = skip_spaces(at, separator);
+	/* Otherwise a stray quote would swallow the rows up to the next one. */
+	if (row->next_line != first_line && *row->next != separator && !strchr("\r\n", *row->next))
+		return fail("a quote is not closed on this line or at the end of a cell");
 	row->next = at;
 	return 0;
 }
@@ -43,7 +47,7 @@ static int read_cell(struct row *row, char separator)
 	const char *at, *end;
 
 	row->next = skip_spaces(row->next, separator);
-	if (*row->next == '"' && read_quoted(row))
+	if (*row->next == '"' && read_quoted(row, separator))
 		return -1;
 	for (at = end = row->next; *at && *at != separator && *at != '\r' && *at != '\n';) {
 		size_t space = space_length(at, separator);
@@ -80,8 +84,7 @@ int row_read(struct row *row, char separator)
 	for (row->count = 0; !row->count && *row->next; row->next_line++) {
 		row->line = row->next_line;
 		row->cells.bytes.count = 0;
-		/* Not every '#' starts a comment: "#N/A" is a cell. */
-		if (*row->next == '#' && strchr(" #\r\n", row->next[1]))
+		if (is_comment(row->next))
 			row->next += strcspn(row->next, "\r\n");
 		else if (read_cells(row, separator))
 			return -1;

@@ -85,6 +85,12 @@ int parse_table(struct event_log *log, const char *text);
 int read_lttng(struct event_log *log);
 
 /* Past the CR, LF or CRLF at @at, if there is one. */
+/* Not every '#' starts one: "#N/A" is a cell, and a task may be named "#1". */
+static inline bool is_comment(const char *line)
+{
+	return *line == '#' && strchr(" #\r\n", line[1]);
+}
+
 static inline const char *skip_line_end(const char *at)
 {
 	at += *at == '\r';

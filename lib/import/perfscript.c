@@ -20,7 +20,7 @@ enum group {
 /* Call chains are indented with a tab, and --header adds comments. */
 static bool is_sample(const char *line)
 {
-	return *line != '\t' && !strchr("#\r\n", line[strspn(line, " ")]);
+	return *line != '\t' && !is_comment(line) && !strchr("\r\n", line[strspn(line, " ")]);
 }
 
 static bool match_head(const regex_t *pattern, const char *line, char head[HEAD_MAX],

@@ -160,8 +160,39 @@ static int restore_originals(struct file_plan *file)
 	return 0;
 }
 
+/* What probes found cannot be worked out again, so it stays, and only the table goes. */
+static int keep_evidence(struct file_plan *file)
+{
+	vec_for_each(cpu, &file->trace->stored.cpus)
+		cpu->error_host_raw = SPAN_ALL;
+	if (edit_add_stored(file))
+		return -1;
+	file->changes = !dat_options_equal(&file->options, &file->trace->file->options);
+	return 0;
+}
+
+static int check_all_guests(const struct fileset *files)
+{
+	const struct trace *host = fileset_host(files);
+
+	vec_for_each(generation, &host->stored.generations) {
+		if (!files->is_incomplete &&
+		    !fileset_has_trace_id(files, generation->guest_trace_id))
+			return fail(
+				"%s was synchronized with more guests than these; name it alone to undo all",
+				host->file->path);
+	}
+	return 0;
+}
+
 int plan_undo(struct plan *plan, struct fileset *files, bool all_files)
 {
+	bool was_probed = false;
+
+	if (check_all_guests(files))
+		return -1;
+	vec_for_each(trace, &files->traces)
+		was_probed |= trace->stored.machine.scale.mult != 0;
 	vec_for_each(trace, &files->traces) {
 		struct file_plan *file = vec_add(&plan->files);
 
@@ -169,7 +200,8 @@ int plan_undo(struct plan *plan, struct fileset *files, bool all_files)
 			return -1;
 		file->trace = trace;
 		file->changes = trace->stored.present;
-		if (file->changes && restore_originals(file))
+		if (file->changes &&
+		    (restore_originals(file) || (was_probed && keep_evidence(file))))
 			return -1;
 	}
 	return plan_changes(plan, true, all_files);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "pass/fileset.h"
 #include "vcpu/host.h"
 
@@ -85,11 +86,8 @@ int fileset_add(struct fileset *set, const char *path, int fd, bool distrust)
 
 bool fileset_holds(const struct fileset *set, const char *path)
 {
-	struct stat named, opened;
-
 	vec_for_each(trace, &set->traces) {
-		if (!stat(path, &named) && !fstat(trace->file->fd, &opened) &&
-		    named.st_dev == opened.st_dev && named.st_ino == opened.st_ino)
+		if (is_same_path(path, trace->file->path))
 			return true;
 	}
 	return false;
@@ -128,7 +126,7 @@ size_t path_stem_length(const char *path)
 	return dot && dot != name ? (size_t)(dot - path) : strlen(path);
 }
 
-static bool has_trace_id(const struct fileset *set, uint64_t trace_id)
+bool fileset_has_trace_id(const struct fileset *set, uint64_t trace_id)
 {
 	vec_for_each(trace, &set->traces) {
 		if (trace->timing.trace_id == trace_id)
@@ -147,7 +145,7 @@ static bool belongs(const struct fileset *set, const char *path, bool want_host)
 		return false;
 	found = want_host ? is_guest_of(set->traces.at, &other)
 			  : is_guest_of(&other, set->traces.at);
-	found &= !has_trace_id(set, other.timing.trace_id);
+	found &= !fileset_has_trace_id(set, other.timing.trace_id);
 	trace_close(&other);
 	return found;
 }
@@ -299,7 +297,7 @@ int fileset_open(struct fileset *set, const char *const *paths, size_t count)
 		if (add_neighbours(set, false))
 			return -1;
 		vec_for_each(link, &fileset_host(set)->timing.guests) {
-			if (has_trace_id(set, link->trace_id))
+			if (fileset_has_trace_id(set, link->trace_id))
 				continue;
 			set->is_incomplete = true;
 			if (note(&set->notes, "the file of guest '%s' is not beside %s; name it",

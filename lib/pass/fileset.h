@@ -35,6 +35,7 @@ void fileset_name_guests(struct fileset *set);
 void fileset_close(struct fileset *set);
 
 bool fileset_holds(const struct fileset *set, const char *path);
+bool fileset_has_trace_id(const struct fileset *set, uint64_t trace_id);
 
 /* The stored size of the events in the top instances. */
 uint64_t fileset_event_bytes(const struct fileset *set);

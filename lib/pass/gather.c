@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <inttypes.h>
+
 #include "pass/gather.h"
 
 /* Two nominal rates this close would search nearly the same ground. */
@@ -120,11 +122,15 @@ static int64_t conversion_rate(const struct trace *trace)
 
 static void find_host_tick(struct recording *recording)
 {
+	const struct machine *probed = &fileset_host(&recording->files)->stored.machine;
+
 	recording->host_counts_cycles = clock_counts_cycles(host_clock(recording));
 	if (!recording->host_counts_cycles)
 		offer_host_tick(recording, RATE_ONE, "the trace clock");
 	offer_host_tick(recording, recording->given_ns_per_cycle, "--tsc-khz");
 	offer_host_tick(recording, conversion_rate(fileset_host(&recording->files)), "TSC2NSEC");
+	if (probed->scale.mult)
+		offer_host_tick(recording, scale_rate(&probed->scale), "the host");
 	if (recording->host_session && recording->host_session->facts.host.scale.mult)
 		offer_host_tick(recording, scale_rate(&recording->host_session->facts.host.scale),
 				"the host");
@@ -198,7 +204,8 @@ static int find_rates(struct recording *recording, struct guest *guest)
 	if (trace->timing.shift.cpus.count && trace->timing.shift.cpus.at[0].count &&
 	    kvm_sample_line(trace->timing.shift.cpus.at[0].at, &line) && line.rate != RATE_ONE)
 		ret |= offer_rate(guest, line.rate);
-	if (cycles == recording->host_counts_cycles)
+	if (cycles == recording->host_counts_cycles || trace->timing.was_split ||
+	    fileset_host(&recording->files)->timing.was_split)
 		ret |= offer_rate(guest, RATE_ONE);
 	for (size_t i = 0; recording->ns_per_host_tick && i < ARRAY_SIZE(ns_per_guest_tick); i++)
 		ret |= offer_rate(guest,
@@ -220,6 +227,29 @@ static int refuse_unusable_clock(struct guest *guest, const char *clock)
 		    clock_unusable_reason(clock));
 }
 
+static int explain_units(struct recording *recording)
+{
+	int64_t given = recording->host_counts_cycles ? recording->given_ns_per_cycle : 0;
+	int64_t own = conversion_rate(fileset_host(&recording->files));
+	int ret = 0;
+
+	own = own ? own : recording->host.hrtimer_ns_per_tick;
+	if (given && rate_is_valid(own) && llabs(given - own) > rate_drift(own))
+		ret |= note(&recording->files.notes,
+			    "--tsc-khz %" PRId64
+			    " stretches every time: the recording itself says %" PRId64,
+			    unscale(NS_PER_MS, given), unscale(NS_PER_MS, own));
+	vec_for_each(trace, &recording->files.traces) {
+		if (trace->timing.was_split)
+			ret |= note(
+				&recording->files.notes,
+				"%s is from trace-cmd split, and its times are taken for nanoseconds; "
+				"if the whole file showed cycles, sync that and split it again",
+				trace->file->path);
+	}
+	return ret;
+}
+
 int gather_evidence(struct recording *recording)
 {
 	find_host_session(recording);
@@ -234,5 +264,5 @@ int gather_evidence(struct recording *recording)
 		    refuse_unusable_clock(guest, guest->trace->timing.clock))
 			return -1;
 	}
-	return 0;
+	return explain_units(recording);
 }

@@ -17,6 +17,20 @@ int solve_guest(struct recording *recording, struct guest *guest);
 /* Solve one CPU again from its live evidence and its alignment. */
 int solve_vcpu(const struct guest *guest, struct vcpu *vcpu);
 
+/* For a CPU that cannot be aligned alone: set follows_table, and its map, if that is due. */
+int consider_table(const struct recording *recording, const struct guest *guest, struct vcpu *vcpu);
+
+/* How a map places a CPU's events in the host's trace. */
+struct tally {
+	uint64_t in_place, misplaced;
+};
+
+int tally_events(const struct recording *recording, const struct vcpu *vcpu, const clock_map_t *map,
+		 struct tally *tally);
+
+/* Give the CPUs of @guest one map where they can share it. Sets guest->solved. */
+int share_maps(const struct recording *recording, struct guest *guest);
+
 /* The guest's host ticks in nanoseconds, where only the guest's file can tell. */
 void infer_host_tick(struct recording *recording, const struct guest *guest);
 

@@ -4,6 +4,8 @@
 #include "pass/gather.h"
 
 #define DONORS_MAX 4
+/* Fewer events than this may fit nowhere by bad luck, as with a step among them. */
+#define FOREIGN_EVENTS_MIN 100
 
 struct matcher {
 	struct recording *recording;
@@ -98,6 +100,36 @@ static double merit(const struct matcher *matcher, const struct vcpu *vcpu,
 	       (expected ? vcpu->tid > 0 ? 8 : 2 : 0);
 }
 
+static int64_t distance_to_siblings(const struct matcher *matcher, int32_t tid)
+{
+	int64_t distance = INT64_MAX;
+
+	vec_for_each(sibling, &matcher->guest->cpus) {
+		if (stands_alone(sibling))
+			distance = MIN(distance, llabs((int64_t)sibling->tid - tid));
+	}
+	return distance;
+}
+
+/*
+ * A few events fit many threads. They overrule neither the stored map nor the rule that a VMM
+ * starts its threads together, so that their ids are close.
+ */
+static bool is_plausible(const struct matcher *matcher, const struct vcpu *vcpu,
+			 const struct vcpu_thread *thread)
+{
+	int64_t distance = distance_to_siblings(matcher, thread->tid);
+
+	if (vcpu_thread(matcher->recording, vcpu) && is_free(matcher, vcpu, vcpu->tid))
+		return thread->tid == vcpu->tid;
+	vec_for_each(other, &matcher->recording->host.threads) {
+		if (other->vcpu_id == thread->vcpu_id &&
+		    distance_to_siblings(matcher, other->tid) < distance)
+			return thread->vcpu_id < 0;
+	}
+	return true;
+}
+
 /* Returns 1 once no other thread could do better, 0, or -1. */
 static int consider(struct matcher *matcher, struct vcpu *vcpu, const struct vcpu_thread *thread,
 		    const struct solution *prior)
@@ -106,6 +138,7 @@ static int consider(struct matcher *matcher, struct vcpu *vcpu, const struct vcp
 	int ret = try_thread(matcher, vcpu, thread, prior, !prior, &trial);
 
 	if (!ret && trial.finding == FOUND_ONE &&
+	    (!trial.weak || is_plausible(matcher, vcpu, thread)) &&
 	    (!is_aligned(vcpu) ||
 	     merit(matcher, vcpu, &trial) > merit(matcher, vcpu, &vcpu->alignment))) {
 		swapped = vcpu->alignment;
@@ -182,6 +215,10 @@ static int match_the_rest(struct matcher *matcher, bool accept_weak)
 
 		if (is_aligned(vcpu) || !vcpu->timeline->events.count)
 			continue;
+		if (accept_weak && consider_table(matcher->recording, matcher->guest, vcpu))
+			return -1;
+		if (vcpu->follows_table)
+			continue;
 		if (try_siblings(matcher, vcpu))
 			return -1;
 		if (!accept_weak) {
@@ -238,12 +275,17 @@ static void name_silent_cpus(struct matcher *matcher)
 int match_threads(struct recording *recording, struct guest *guest)
 {
 	struct matcher matcher = { recording, guest };
+	uint64_t events = 0;
 
 	if (parallel_for(guest->cpus.count, align_named_thread, &matcher) ||
 	    match_the_rest(&matcher, false) || match_the_rest(&matcher, true))
 		return -1;
-	vec_for_each(vcpu, &guest->cpus)
+	vec_for_each(vcpu, &guest->cpus) {
 		guest->finding = MAX(guest->finding, vcpu->alignment.finding);
+		events += vcpu->timeline->event_count;
+	}
+	if (guest->finding == FOUND_NOTHING && events < FOREIGN_EVENTS_MIN)
+		guest->finding = FOUND_TOO_LITTLE;
 	if (guest->finding == FOUND_ONE)
 		name_silent_cpus(&matcher);
 	return 0;

@@ -206,6 +206,35 @@ static int store_guest(struct planner *planner, struct file_plan *file, struct g
 	return edit_add_stored(file) ? -1 : verify(file, guest);
 }
 
+/* --undo may leave our option, but takes the table's errors out of it. */
+static bool has_errors_stored(const struct guest *guest)
+{
+	const struct stored *stored = &guest->trace->stored;
+
+	for (size_t cpu = 0; cpu < MIN(stored->cpus.count, guest->cpus.count); cpu++) {
+		if (span_is_bounded(guest->cpus.at[cpu].judgement.error_host_raw) &&
+		    !span_is_bounded(stored->cpus.at[cpu].error_host_raw))
+			return false;
+	}
+	return stored->present;
+}
+
+/* Times that are right without any table, as after trace-cmd split, stay as they are. */
+static int prefer_identity(const struct planner *planner, const struct file_plan *file,
+			   struct guest *guest)
+{
+	if (file->before.verdict != IN_SYNC || file->trace->timing.shift.cpus.count ||
+	    !timings_agree(&planner->host->trace->timing, &file->trace->timing))
+		return 0;
+	vec_for_each(vcpu, &guest->cpus) {
+		vec_free(&vcpu->solution.map);
+		if (map_from_line(&vcpu->solution.map, &(struct line){ .rate = RATE_ONE },
+				  guest->timeline.guest_raw))
+			return -1;
+	}
+	return 0;
+}
+
 static int plan_guest(struct planner *planner, struct file_plan *file, struct guest *guest)
 {
 	struct judge judge = { &planner->host->timing, &file->timing, -1, NULL, NULL };
@@ -213,15 +242,16 @@ static int plan_guest(struct planner *planner, struct file_plan *file, struct gu
 	/* A journal's table is the plugin's, made before event order was known. */
 	bool keeps_table = file->before.table_is_right && !guest->session;
 
-	if (ensure_trace_id(file, 0) || (!keeps_table && set_table(planner, file, guest)) ||
+	if (ensure_trace_id(file, 0) || prefer_identity(planner, file, guest) ||
+	    (!keeps_table && set_table(planner, file, guest)) ||
 	    set_conversion(file, planner->conversion) || set_link(planner, file, guest))
 		return -1;
 	if (trace->timing.offset_shown != planner->host->timing.offset_shown &&
 	    (edit_copy(file, OPTION_DATE, planner->host) ||
 	     edit_copy(file, OPTION_OFFSET, planner->host)))
 		return -1;
-	file->changes |=
-		guest->session || !trace->stored.present || file->before.verdict == HALF_COMMITTED;
+	file->changes |= guest->session || !has_errors_stored(guest) ||
+			 file->before.verdict == HALF_COMMITTED;
 	if (!file->changes)
 		return 0;
 	if (edit_reread(file) || rule(planner->recording, guest, &judge, &file->after))

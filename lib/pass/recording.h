@@ -31,6 +31,7 @@ struct vcpu {
 	int32_t tid; /* or -1 */
 	bool tid_is_proven; /* by tagged exits */
 	bool borrowed; /* too little is known of it alone, and it follows a sibling */
+	bool follows_table; /* likewise, but the file's table sets it apart from its siblings */
 	bool contradicts; /* its events fit neither a map of its own nor a sibling's */
 	struct cpu_evidence evidence;
 	struct alignment alignment;

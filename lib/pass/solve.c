@@ -7,9 +7,6 @@
 /* So few misplaced events are flaws of the trace, and no reason to doubt exact evidence. */
 #define TOLERATED_MISPLACED 2
 
-/* A CPU with more events than this has to be explained; one with fewer may just be idle. */
-#define IDLE_EVENTS 32
-
 #define KVM_SAMPLES_TRIED 8
 
 static bool line_fits(const struct piece *piece, const struct line *line)
@@ -98,47 +95,6 @@ int solve_vcpu(const struct guest *guest, struct vcpu *vcpu)
 	return ret ? -1 : 0;
 }
 
-struct tally {
-	const clock_map_t *map;
-	const struct vcpu_thread *thread;
-	struct view edges;
-	size_t rank;
-	uint64_t in_place, misplaced;
-};
-
-static int tally_block(void *context, const struct stretch *stretch,
-		       const struct order_event *events, size_t count)
-{
-	struct tally *tally = context;
-
-	(void)stretch;
-	for (size_t i = 0; i < count; i++) {
-		int64_t host_raw = map_at(tally->map, events[i].guest_raw);
-
-		tally->rank = edge_rank(&tally->edges, host_raw, tally->rank);
-		if (tally->rank % 2)
-			tally->misplaced++;
-		else
-			tally->in_place += span_holds(tally->thread->covered_host_raw, host_raw);
-	}
-	return 0;
-}
-
-static int tally_events(const struct recording *recording, const struct vcpu *vcpu,
-			const clock_map_t *map, struct tally *tally)
-{
-	const struct vcpu_thread *thread = vcpu_thread(recording, vcpu);
-	int ret;
-
-	*tally = (struct tally){ .map = map, .thread = thread };
-	if (!thread || !map->count)
-		return 0;
-	tally->edges = view_open(&thread->edges, &recording->spill, 0, thread->edges.count);
-	ret = order_walk(&(struct alignment){ 0 }, vcpu->timeline, &recording->spill, tally_block,
-			 tally);
-	return view_close(&tally->edges) | ret;
-}
-
 /* One impossible event close to a window's edge can bend the corridor away from the truth. */
 static int spare_live_evidence(struct recording *recording, struct guest *guest, struct vcpu *vcpu)
 {
@@ -169,49 +125,6 @@ static int spare_live_evidence(struct recording *recording, struct guest *guest,
 		 vcpu - guest->cpus.at, by_probes.misplaced))
 		return -1;
 	return solve_vcpu(guest, vcpu);
-}
-
-static const struct vcpu *best_known(const struct guest *guest)
-{
-	const struct vcpu *best = NULL;
-	int64_t tightest = INT64_MAX;
-
-	vec_for_each(vcpu, &guest->cpus) {
-		int64_t margin;
-
-		if (!vcpu->solution.map.count || vcpu->borrowed)
-			continue;
-		/* One that has stepped away from its siblings is the last choice. */
-		margin = llabs(map_margin(&vcpu->solution.map, &vcpu->solution.merged)) / 2 +
-			 (vcpu->solution.merged.pieces.count > 1 ? TIME_LIMIT : 0);
-		if (margin < tightest) {
-			tightest = margin;
-			best = vcpu;
-		}
-	}
-	return best;
-}
-
-static int share_map(struct recording *recording, struct vcpu *vcpu, const struct vcpu *donor)
-{
-	bool had_none = !vcpu->solution.map.count;
-	struct tally tally = { 0 };
-
-	/* A table of KVM's numbers is as good as a sibling's. */
-	if (!had_none && vcpu->solution.merged.pieces.at[0].steady &&
-	    vcpu->solution.used == 1U << SOURCE_ORDER)
-		return 0;
-	if (solution_borrow(&vcpu->solution, &donor->solution, vcpu->borrowed))
-		return -1;
-	if (!had_none)
-		return 0;
-	vcpu->borrowed = true;
-	if (recording->sources & 1U << SOURCE_ORDER &&
-	    tally_events(recording, vcpu, &vcpu->solution.map, &tally))
-		return -1;
-	vcpu->contradicts = tally.misplaced || (vcpu->alignment.finding != FOUND_TOO_LITTLE &&
-						vcpu->timeline->event_count > IDLE_EVENTS);
-	return 0;
 }
 
 static int explain_cpu(struct recording *recording, struct guest *guest, const struct vcpu *vcpu)
@@ -258,10 +171,22 @@ static int explain_cpu(struct recording *recording, struct guest *guest, const s
 			&guest->notes,
 			"CPU %td: its events fit neither an offset of their own nor a sibling's",
 			cpu);
+	else if (vcpu->follows_table)
+		ret |= note(
+			&guest->notes,
+			"CPU %td has too little evidence of its own, and follows the file's table",
+			cpu);
 	else if (vcpu->borrowed && vcpu->timeline->event_count)
 		ret |= note(&guest->notes,
-			    "CPU %td has too little evidence of its own, and follows a sibling",
+			    "CPU %td has too little evidence of its own, and follows a sibling; "
+			    "its times and error hold only if the two share one offset",
 			    cpu);
+	if (vcpu->alignment.misses)
+		ret |= note(
+			&guest->notes,
+			"CPU %td: some events fit no offset; if the cause is a small step of its "
+			"clock, the error is larger near them",
+			cpu);
 	return ret;
 }
 
@@ -280,8 +205,6 @@ static int explain_instances(struct guest *guest)
 
 int solve_guest(struct recording *recording, struct guest *guest)
 {
-	const struct vcpu *donor;
-
 	vec_for_each(vcpu, &guest->cpus) {
 		if (solve_vcpu(guest, vcpu))
 			return -1;
@@ -293,13 +216,11 @@ int solve_guest(struct recording *recording, struct guest *guest)
 		if (spare_live_evidence(recording, guest, vcpu))
 			return -1;
 	}
-	donor = best_known(guest);
-	guest->solved = donor;
+	if (share_maps(recording, guest))
+		return -1;
 	vec_for_each(vcpu, &guest->cpus) {
-		if ((donor && share_map(recording, vcpu, donor)) ||
-		    explain_cpu(recording, guest, vcpu))
+		if (explain_cpu(recording, guest, vcpu))
 			return -1;
-		guest->solved &= !vcpu->contradicts;
 	}
 	return explain_instances(guest);
 }

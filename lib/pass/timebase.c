@@ -192,7 +192,7 @@ static int check_end(const struct timebase *timebase, struct clock_id id, bool c
 			trace->stored.machine.scale.mult
 				? "that clock could not be read there"
 				: "only tracesync record stores that, and for a guest only with tracesync's agent");
-	if (crosses && machine_of(id) &&
+	if ((id.clock == RECORDED_REPORT ? id.machine : crosses && id.machine) &&
 	    (!trace_stored_applies(host, trace) || !time_shift_is_usable(&trace->timing.shift) ||
 	     stored_generation(&host->stored, trace_id) !=
 		     stored_generation(&trace->stored, trace_id)))
@@ -357,21 +357,42 @@ static struct estimate from_reported(const struct dat_timing *shown, struct esti
 	return (struct estimate){ -unscale(shown->offset_shown - time.best, rate), range };
 }
 
+/* What is shown for a guest is off by its table's error, as judged over all its events. */
+static struct estimate allow_for_table(const struct timebase *timebase, struct clock_id id, int cpu,
+				       bool to_true, struct estimate host_raw)
+{
+	const struct stored *stored = &trace_of(timebase, id.machine)->stored;
+	struct span error = span_of(0);
+
+	for (size_t i = 0; id.machine && i < stored->cpus.count; i++) {
+		if (cpu == ANY_CPU || (size_t)cpu == i)
+			error = span_join(error, stored->cpus.at[i].error_host_raw);
+	}
+	error = to_true ? span_mirror(error) : error;
+	if (!span_is_bounded(error) || !span_is_bounded(host_raw.range))
+		return (struct estimate){ host_raw.best, SPAN_ALL };
+	return (struct estimate){
+		host_raw.best, { host_raw.range.min + error.min, host_raw.range.max + error.max }
+	};
+}
+
 struct estimate timebase_convert(const struct timebase *timebase, struct clock_id from,
 				 struct clock_id to, int cpu, struct estimate time)
 {
 	bool crosses = machine_of(from) != machine_of(to);
 
-	if (!crosses && from.clock == to.clock)
+	if (from.machine == to.machine && from.clock == to.clock)
 		return time;
 	time = from.clock == RECORDED_REPORT
-		       ? from_reported(&timebase->shown, time)
+		       ? allow_for_table(timebase, from, cpu, true,
+					 from_reported(&timebase->shown, time))
 		       : through_relation(relation_of(timebase, from), true, time);
 	if (crosses && machine_of(from))
 		time = through_table(timebase, from, cpu, true, time);
 	if (crosses && machine_of(to))
 		time = through_table(timebase, to, cpu, false, time);
 	return to.clock == RECORDED_REPORT
-		       ? to_reported(&timebase->shown, time)
+		       ? to_reported(&timebase->shown,
+				     allow_for_table(timebase, to, cpu, false, time))
 		       : through_relation(relation_of(timebase, to), false, time);
 }

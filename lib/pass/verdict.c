@@ -87,7 +87,8 @@ static bool is_half_committed(const struct recording *recording, const struct gu
 	if (judge->guest != &trace->timing ||
 	    stored_generation(&host->stored, id) == stored_generation(&trace->stored, id))
 		return false;
-	return decide(ruling, HALF_COMMITTED, "an interrupted sync changed only some of the files");
+	return decide(ruling, HALF_COMMITTED,
+		      "a sync or its --undo changed only some of the files");
 }
 
 static bool conversion_is_broken(const struct recording *recording, const struct judge *judge,
@@ -160,20 +161,32 @@ static bool is_wrong(const struct guest *guest, const struct judge *judge, struc
 		      "the table is right, but DATE or OFFSET options move the two files apart");
 }
 
-static bool exceeds_limit(const struct recording *recording, const struct judge *judge,
-			  struct ruling *ruling)
+static bool rests_on_sibling(const struct guest *guest)
+{
+	vec_for_each(vcpu, &guest->cpus) {
+		if (vcpu->borrowed && vcpu->timeline->event_count)
+			return true;
+	}
+	return false;
+}
+
+static bool exceeds_limit(const struct recording *recording, const struct guest *guest,
+			  const struct judge *judge, struct ruling *ruling)
 {
 	struct span allowed = span_widen(span_of(0), judge->max_error_ns);
 	struct span error = host_span_ns(recording, ruling->total.error_host_raw);
 
 	if (judge->max_error_ns < 0)
 		return false;
+	ruling->mendable = false;
 	if (!recording->ns_per_host_tick)
 		return decide(ruling, CANNOT_TELL,
 			      "--max-error needs the TSC's frequency; give --tsc-khz");
 	if (error.min >= allowed.min && error.max <= allowed.max)
-		return false;
-	ruling->mendable = false;
+		return rests_on_sibling(guest) &&
+		       decide(ruling, CANNOT_TELL,
+			      "--max-error is not proven for a CPU that follows a sibling; "
+			      "tracesync record probes every CPU");
 	return decide(ruling, OUT_OF_SYNC,
 		      "no event is out of place, but the error may be %s, beyond --max-error %s; "
 		      "tracesync record gives the tightest bound",
@@ -215,7 +228,7 @@ int rule(const struct recording *recording, struct guest *guest, const struct ju
 		       host_has_gaps(&recording->host) && ruling->total.unchecked
 			       ? "the host trace covers none of the guest's events"
 			       : why_unknown(recording, guest));
-	} else if (!exceeds_limit(recording, judge, ruling)) {
+	} else if (!exceeds_limit(recording, guest, judge, ruling)) {
 		decide(ruling, IN_SYNC,
 		       "every checked event is inside its vCPU's time in the guest%s",
 		       ruling->total.impossible ? ", but for some that no table could place" : "");

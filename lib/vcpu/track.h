@@ -26,11 +26,6 @@ void track_open(struct track *track, const struct pairing *pairing, const struct
 int track_close(struct track *track);
 void track_mirror(struct track *track);
 
-static inline struct span span_mirror(struct span span)
-{
-	return (struct span){ -span.max, -span.min };
-}
-
 static inline struct line line_mirror(struct line line)
 {
 	return (struct line){ { -line.through.guest_raw, -line.through.host_raw }, line.rate };

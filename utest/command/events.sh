@@ -52,7 +52,23 @@ expect "it reads standard input, and answers seconds with seconds" equal \
 	"$(printf '\xef\xbb\xbf5.25\r\n\r\n7\r\n' | tracesync timeconv --from host:tai --to host:tai | xargs)" "5.250000000 +- 0.000000000 7 +- 0"
 expect "it names a bad time" gives 2 "'12:00' is not a time" timeconv --from 3:tsc --to host:tsc 12:00
 
+expect "a guest's shown time has its table's error" answers '.times[0].error_ns == 0' timeconv --from 3:report --to host:report 50.0
+expect "an export never replaces a log" gives 2 "is an input" export --events 3:tsc:tsc -o ./tsc
+expect "a frequency that the file contradicts is named" gives 0 "stretches every time: the recording itself says 25939" sync -n --tsc-khz 3000000
+for name in trace trace-3; do
+	trace-cmd split -i $name.dat -o $name.part >/dev/null 2>&1
+done
+expect "split files hold nanoseconds" gives 0 "trace.part.1 is from trace-cmd split" sync --tsc-khz 2593907 trace{,-3}.part.1
+expect "and keep their times" equal "$(events trace-3.part.1 | tail -n 1)" "$(events trace-3.dat | tail -n 1)"
+expect "a split guest belongs to its whole host" gives 0 "" sync -n trace.dat trace-3.part.1
+
 tracesync sync --undo >/dev/null
+expect "--undo is done once" gives 0 "Nothing to undo" sync --undo
+expect "it keeps what the probes found" gives 0 "after: +in sync.*error 0 .exact" sync
+expect "with the relations" between_markers . tsc tsc
+tracesync sync --undo >/dev/null
+# Under another id, our option is one that nobody knows.
+sed -i -E 's/st(....tracesync\x00)/su\1/g' trace.dat trace-3.dat
 expect "without stored relations it says what is needed" gives 2 "only tracesync record stores that" timeconv --from 3:monotonic --to host:tsc 5
 mv journals trace.dat.tracesync
 expect "a version 1 journal opens whole" gives 0 "a new table from KVM's numbers, tagged exits, round trips" sync

@@ -43,6 +43,27 @@ for case in guest_in_ns=1 "guest_khz=2400000 table=1" "table=1 guest_date_us=500
 	expect "$case prints seconds" has <(trace-cmd report -i trace-g0.dat) '\] +1000\.[0-9]+: '
 done
 
+fresh table=1 halt_per_mille=0 quiet_cpu_events=10 cpu_offset_us=10000
+expect "a right table is not overruled by a sibling's offset" answers '.guests[0] | .verdict == "in sync" and
+	.new_table == false and .cpus[1].error_max_ns == null' sync
+fresh seed=92174 vcpus=3 other_vcpus=3 sleep_us=50 preempt_per_mille=0 quiet_cpu_events=10 cpu_offset_us=10000
+tracesync sync --json >out.json
+expect "a few events overrule no stored thread, and prove no offset where siblings differ" json_holds out.json \
+	'.guests[0].cpus[2] | .host_tid == 2003 and .error_max_ns == null'
+fresh vcpus=3 quiet_cpu_events=3
+expect "a borrowed offset is named as an assumption" gives 0 "hold only if the two share one offset" sync
+expect "which proves no --max-error" gives 3 "not proven for a CPU that follows a sibling" check --max-error 1ms
+expect "a guest's shown time has an error" answers '.times[0].error_ns > 300' timeconv --from g0:report --to host:report --cpu 0 1000.1
+
+fresh guests=2
+expect "without error bounds, a guest's shown time is refused" gives 2 "run tracesync sync" timeconv --from g0:report --to host:report 1000.1
+tracesync sync --output-dir ../copies >/dev/null
+expect "an earlier copy is replaced" gives 0 "Wrote" sync --output-dir ../copies
+tracesync sync >/dev/null
+expect "--undo does not leave a guest behind" gives 2 "name it alone to undo all" sync --undo trace.dat trace-g0.dat
+fresh seed=2
+expect "another recording's files are not replaced" gives 2 "is no copy of trace.dat" sync --output-dir ../copies
+
 fresh impossible_events=2
 expect "a few impossible events are counted" answers '.guests[0] | .verdict == "in sync" and .impossible == 2' sync
 fresh guest_instance=1

@@ -33,6 +33,8 @@ expect "exit counts under --all are stock trace-cmd's" exit_counts_match_stock
 expect "--vcpu and --task narrow it" answers '.guests[0] | [.cpus[].cpu] == [1] and [.tasks[].task] == ["gcc"] and
 	all(.stalls[]; .guest_task == "gcc")' analyze --vcpu 1 --task gcc
 expect "so does a time range" answers '.guests[0] | .start_ns == 1000050000000 and .end_ns == 1000060000000' analyze --start 1000.05 --end 1000.06
+expect "which stays within the shared span" answers '.guests[0].end_ns < 1000190000000' analyze --start 1000.05 --end 1001
+expect "a task that never ran is named" gives 0 "no task 'hog' ran there" analyze --task hog
 expect "an unknown guest is refused with the names" gives 2 "no guest 'x'; the recording has: g0" analyze --guest x
 expect "a time outside is refused with the range" gives 2 "runs from 1000\." report --around 5
 
@@ -78,6 +80,9 @@ expect "without sched events it says what to record" gives 0 "record the host wi
 fresh has_kvm_events=0
 rm trace-g0.dat
 expect "without KVM events too" gives 2 "record the host with -e kvm_entry -e kvm_exit" analyze
+fresh table=1 has_conversion=0
+expect "a time may be in the cycles that trace-cmd shows" answers '[.events[].time_ns] | length > 3 and
+	min > 1000090000000 and max < 1000110000000' report --around 3000300000000 --within 2ms
 fresh table=1 has_conversion=0 has_hrtimers=0
 expect "without a frequency, figures are cycles" answers '.guests[0].exits[0] | .total_ns == null and .total_cycles > 0' analyze
 expect "and export asks for one" gives 2 "give --tsc-khz" export

@@ -17,7 +17,7 @@ guest_reply() {
 		*) echo "$line" ;;
 		esac
 	done <"/tmp/guest$1.out"
-	echo "guest $1 does not answer" >&2
+	echo "guest $1 does not answer; running: $(pidof qemu-system-x86_64)" >&2
 	return 1
 }
 

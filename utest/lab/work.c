@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MSR_TSC 0x10
+#define LINGER_SWITCHES 1800
 
 static int pin(long cpu)
 {
@@ -49,6 +50,32 @@ static _Noreturn void spin(const char *name, int with_exits)
 		if (with_exits)
 			__cpuid(0, eax, ebx, ecx, edx);
 	}
+}
+
+static long context_switches(void)
+{
+	FILE *file = fopen("/proc/stat", "r");
+	char line[4096];
+	long count = 0;
+
+	while (file && fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, "ctxt ", strlen("ctxt ")))
+			count = strtol(line + strlen("ctxt "), NULL, 10);
+	}
+	if (file)
+		fclose(file);
+	return count;
+}
+
+/* In the host: sleep, and for longer if a slow machine's guests have not yet made enough events. */
+static int linger(long seconds)
+{
+	long wanted = context_switches() + LINGER_SWITCHES;
+
+	sleep(seconds);
+	for (int turns = 0; turns < 60 && context_switches() < wanted; turns++)
+		usleep(250000);
+	return 0;
 }
 
 static int step_tsc(long cpu, long long cycles)
@@ -99,12 +126,14 @@ int main(int argc, char **argv)
 		spin(argv[2], 1);
 	if (argc == 4 && !strcmp(argv[1], "step-tsc"))
 		return step_tsc(strtol(argv[2], NULL, 0), strtoll(argv[3], NULL, 0));
+	if (argc == 3 && !strcmp(argv[1], "linger"))
+		return linger(strtol(argv[2], NULL, 0));
 	if (argc == 3 && !strcmp(argv[1], "slew"))
 		return slew(strtol(argv[2], NULL, 0));
 	if (argc == 2 && !strcmp(argv[1], "now") && timespec_get(&now, TIME_UTC))
 		return printf("%lld.%09ld\n", (long long)now.tv_sec, now.tv_nsec) < 0;
 	fprintf(stderr,
 		"usage: lab-work wake | spin NAME | exits NAME | step-tsc CPU CYCLES | slew PPM |\n"
-		"                now | alter SOURCE TARGET FROM TO\n");
+		"                linger SECONDS | now | alter SOURCE TARGET FROM TO\n");
 	return 2;
 }

@@ -35,6 +35,13 @@ void pair_free(struct pair *pair)
 	sim_free(&pair->sim);
 }
 
+/* For LeakSanitizer: libtracecmd loses a few bytes as it parses a version 6 file's clocks. */
+const char *__lsan_default_suppressions(void); /* NOLINT: a reserved name */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) /* NOLINT */
+{
+	return "leak:__isoc99_vsscanf\n";
+}
+
 void reference_times(const char *path, times_t *times, size_t cpus)
 {
 	struct tracecmd_input *input = tracecmd_open(path, TRACECMD_FL_LOAD_NO_PLUGINS);

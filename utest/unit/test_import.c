@@ -83,6 +83,7 @@ TEST(what_is_ambiguous_gets_its_line_and_cause)
 	static const char *const cases[][2] = {
 		{ "time,text\n5,a\n\n1.79820E+18,b\n", "line 4: '1.79820E+18' has an exponent" },
 		{ "time,text\n5,a\n#VALUE!,b\n", "line 3: '#VALUE!' is not a number" },
+		{ "time,text\n5,\"a\n6,b\n7,\"c\"\n", "line 2: a quote is not closed" },
 		{ "time,cpu,text\n12,5,0,start\n", "line 2: 4 cells, and the header has 3" },
 		{ "title\ntime,timestamp\n1,2\n",
 		  "line 2: columns 'time' and 'timestamp' mean the same" },

@@ -6,19 +6,19 @@ clocks="global mono mono_raw boot tai"
 inside() {
 	guest_up 3
 	for clock in $clocks; do
-		record_blind "$clock" -C "$clock" -A 3 sleep 2
+		record_blind "$clock" -C "$clock" -A 3 lab-work linger 2
 	done
-	record_blind tsc-local -C x86-tsc -A 3 -C local sleep 2
-	record_blind mono-tsc -C mono -A 3 -C x86-tsc sleep 2
+	record_blind tsc-local -C x86-tsc -A 3 -C local lab-work linger 2
+	record_blind mono-tsc -C mono -A 3 -C x86-tsc lab-work linger 2
 	record_blind counter -C counter -A 3 sleep 1
 	record_blind uptime -A 3 -C uptime sleep 1
 	in_guest 3 "lab-work slew 500"
-	record_blind slewed -C mono -A 3 sleep 2
+	record_blind slewed -C mono -A 3 lab-work linger 2
 	record_blind periodic -C mono --tsync-interval 500 -A 3 sleep 5
 	guest_kill 3
 	guest_up 3 2 "$(without_kvmclock 1.02)"
-	record_blind miscalibrated -C local -A 3 sleep 2
-	wrapper=without_debugfs record_blind miscalibrated-hidden -A 3 sleep 2
+	record_blind miscalibrated -C local -A 3 lab-work linger 2
+	wrapper=without_debugfs record_blind miscalibrated-hidden -A 3 lab-work linger 2
 }
 
 judge() {

@@ -6,9 +6,9 @@ inside() {
 	for count in 1 2 3 4 5 6 7 8 9 10; do
 		recording "run$count" tracesync record --notimeout -A 3 sleep 1
 	done
-	record_blind defaults -A 3 sleep 2
+	record_blind defaults -A 3 lab-work linger 2
 	recording bare env LD_PRELOAD="${plugin:?}" trace-cmd record --notimeout -e kvm_entry -e kvm_exit \
-		-A 3 -e sched_switch -e sched_waking sh -c 'env >environment; sleep 2'
+		-A 3 -e sched_switch -e sched_waking sh -c 'env >environment; lab-work linger 2'
 }
 
 judge() {

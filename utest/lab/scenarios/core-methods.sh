@@ -4,17 +4,17 @@
 inside() {
 	guest_up 3
 	recording ptp without_debugfs trace-cmd record --notimeout -C x86-tsc -e kvm_entry -e kvm_exit \
-		-A 3 -e sched_switch sleep 2
-	wrapper=without_debugfs record_blind hidden -A 3 sleep 2
+		-A 3 -e sched_switch lab-work linger 2
+	wrapper=without_debugfs record_blind hidden -A 3 lab-work linger 2
 	record_blind roundtrip --method roundtrip -A 3 sleep 1
 	wrapper=without_debugfs record_blind no-evidence --method kvm -A 3 sleep 0.2
 	for clock in local perf; do
-		record_blind "measured-$clock" -C "$clock" -A 3 sleep 2
+		record_blind "measured-$clock" -C "$clock" -A 3 lab-work linger 2
 	done
 	guest_kill 3
 	guest_up 3 2 "$(without_kvmclock)"
 	for clock in local perf; do
-		record_blind "page-$clock" -C "$clock" -A 3 sleep 2
+		record_blind "page-$clock" -C "$clock" -A 3 lab-work linger 2
 	done
 }
 

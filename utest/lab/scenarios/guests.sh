@@ -15,9 +15,9 @@ inside() {
 	guest_kill 3
 	guest_kill 4
 	guest_up 3 6,sockets=2,cores=3
-	record_blind six -A 3 sleep 3
+	record_blind six -A 3 lab-work linger 3
 	in_guest 3 "echo 0 >/sys/devices/system/cpu/cpu4/online"
-	record_blind offline -A 3 sleep 3
+	record_blind offline -A 3 lab-work linger 3
 }
 
 judge() {

@@ -16,9 +16,9 @@ with_stand_in() {
 
 inside() {
 	guest_up 3
-	wrapper="with_stand_in 4294967296" record_blind zero --method kvm -A 3 sleep 2
+	wrapper="with_stand_in 4294967296" record_blind zero --method kvm -A 3 lab-work linger 2
 	wrapper="with_stand_in 3435973837" record_blind scaled --method kvm -A 3 sleep 1
-	wrapper="with_stand_in 4294967296" record_blind contradicted -A 3 sleep 2
+	wrapper="with_stand_in 4294967296" record_blind contradicted -A 3 lab-work linger 2
 
 	lab-work spin load &
 	first=$!

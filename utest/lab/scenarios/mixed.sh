@@ -14,18 +14,18 @@ altered() {
 inside() {
 	guest_up 3
 	recording stock-recorder trace-cmd record --notimeout -C x86-tsc -e kvm_entry -e kvm_exit \
-		-A 3 -e sched_switch -e sched_waking sleep 2
+		-A 3 -e sched_switch -e sched_waking lab-work linger 2
 	tracesync sync stock-recorder/trace.dat >stock-recorder/sync.out
 	recording proxy tracesync record --proxy 2 sleep 1
 	altered hidden tracecmd_tsync_proto_register tracecmd_tsync_proto_registe_
-	recording no-symbols env PATH="/tmp/hidden:$PATH" tracesync record --notimeout -A 3 sleep 2
+	recording no-symbols env PATH="/tmp/hidden:$PATH" tracesync record --notimeout -A 3 lab-work linger 2
 	altered future 3.1.6 9.9.9
-	recording unknown env PATH="/tmp/future:$PATH" tracesync record --notimeout -A 3 sleep 2
-	wrapper=$newer record_blind new-old -A 3 sleep 2
+	recording unknown env PATH="/tmp/future:$PATH" tracesync record --notimeout -A 3 lab-work linger 2
+	wrapper=$newer record_blind new-old -A 3 lab-work linger 2
 	agent_start 3 "$newer tracesync agent"
-	wrapper=$newer record_blind new-new --guest-timeout 15 -A 3 sleep 2
+	wrapper=$newer record_blind new-new --guest-timeout 15 -A 3 lab-work linger 2
 	agent_start 3 "$newer tracesync agent"
-	record_blind old-new --guest-timeout 15 -A 3 sleep 2
+	record_blind old-new --guest-timeout 15 -A 3 lab-work linger 2
 	in_guest 3 "killall -q -KILL trace-cmd; mkdir /tmp/apart; cat /tmp/agent.log" >agent.log
 	# The remedy that this agent's warning gives.
 	recording apart tracesync record sh -c ". /host.sh; in_guest 3 'cd /tmp && \
@@ -33,7 +33,7 @@ inside() {
 	guest_fetch 3 /tmp/apart apart
 	tracesync sync apart/trace.dat apart/trace-3.dat >apart/sync.out
 	agent_start 3 "trace-cmd agent"
-	recording stock-agent tracesync record --notimeout -A 3 sleep 2
+	recording stock-agent tracesync record --notimeout -A 3 lab-work linger 2
 }
 
 works_or_is_named() {

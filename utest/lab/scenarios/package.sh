@@ -7,7 +7,7 @@ extras=package
 inside() {
 	guest_up 3
 	command -v tracesync >path
-	record_blind packaged -A 3 sleep 2
+	record_blind packaged -A 3 lab-work linger 2
 }
 
 judge() {
