@@ -82,15 +82,17 @@ static bool table_sets_apart(const struct guest *guest, const struct vcpu *vcpu)
 int consider_table(const struct recording *recording, const struct guest *guest, struct vcpu *vcpu)
 {
 	const struct time_shift *shift = &guest->trace->timing.shift;
-	struct span guest_raw = span_widen(vcpu->timeline->guest_raw, NS_PER_S);
+	struct span guest_raw = vcpu->timeline->guest_raw;
 	struct line line = { { guest_raw.min, table_at(guest, vcpu, guest_raw.min) }, 0 };
+	int64_t run_guest_raw = MAX(span_width(guest_raw), NS_PER_MS);
 	struct tally tally;
 
 	if (vcpu->solution.used || !time_shift_is_usable(shift) ||
 	    (size_t)(vcpu - guest->cpus.at) >= shift->cpus.count || !table_sets_apart(guest, vcpu))
 		return 0;
-	line.rate = rate_of(table_at(guest, vcpu, guest_raw.max) - line.through.host_raw,
-			    span_width(guest_raw));
+	line.rate = rate_of(table_at(guest, vcpu, guest_raw.min + run_guest_raw) -
+				    line.through.host_raw,
+			    run_guest_raw);
 	if (!rate_is_valid(line.rate))
 		return 0;
 	if (map_from_line(&vcpu->solution.map, &line, guest_raw) ||
