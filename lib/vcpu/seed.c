@@ -10,6 +10,8 @@
 #define RIVAL_NATS 15.0
 #define RIVALS_MAX 64
 #define VAGUE_TRIALS_MAX 8
+/* The longest period that is looked for. */
+#define PERIOD_EXITS_MAX 64
 
 /* A seed is given up as uninformative after this many visits to each event, and this many more. */
 #define EFFORT_PER_EVENT 40
@@ -281,6 +283,40 @@ static size_t find_anchors(struct track *track, const struct hole *hole, struct 
 	return count;
 }
 
+/*
+ * One anchor misses the rivals that a step or the end of a trace cuts short. So @found is tried
+ * some exits later, where a periodic guest fits as well. Returns 1 if it does, 0, or -1.
+ */
+static int repeats(struct track *track, const struct stretch *found)
+{
+	struct hole hole = { found->first, found->end, SPAN_ALL, 0 };
+	size_t middle = (found->first + found->end) / 2, count = track->edges.count, exit, end;
+	const struct line *line = stretch_line(found, middle);
+	struct bundle bundle = { .guest_raw = view_at(&track->events, middle),
+				 .rates = span_widen(span_of(track->pairing->rate),
+						     rate_drift(track->pairing->rate)) };
+	int64_t host_raw = line_at(line, bundle.guest_raw);
+	struct stretch trial = { 0 };
+	int ret = 0;
+
+	exit = MIN(edge_rank(&track->edges, host_raw, 0), count - 2) / 2 * 2;
+	end = MIN(exit + 2 * (PERIOD_EXITS_MAX + 1), count);
+	for (size_t later = exit + 2; !ret && later < end; later += 2) {
+		int64_t by_host_raw = view_at(&track->edges, later) - view_at(&track->edges, exit);
+
+		bundle.host_raw =
+			span_widen(span_of(time_clamp((wide_t)host_raw + by_host_raw)),
+				   MIN(span_width(found->edges[AFTER].host_raw), by_host_raw / 4));
+		ret = stretch_follow(track, &bundle, middle, &hole, false, &trial);
+		if (!ret && trial.nats >= RIVAL_NATS && trial.misses <= found->misses &&
+		    !same_alignment(track, found, &trial))
+			ret = 2 * (MIN(trial.end, found->end) - MAX(trial.first, found->first)) >
+			      found->end - found->first;
+	}
+	vec_free(&trial.legs);
+	return ret;
+}
+
 int seed_search(struct track *track, const struct hole *hole, struct stretch *found,
 		enum finding *finding)
 {
@@ -307,5 +343,9 @@ int seed_search(struct track *track, const struct hole *hole, struct stretch *fo
 		vec_free(&seed.rivals);
 		vec_free(&seed.trial.legs);
 	}
-	return ret;
+	if (ret || *finding != FOUND_ONE)
+		return ret;
+	ret = repeats(track, found);
+	*finding = ret ? FOUND_SEVERAL : FOUND_ONE;
+	return MIN(ret, 0);
 }

@@ -297,6 +297,29 @@ TEST(no_wrong_pair_is_accepted)
 	for_each_seed(check_wrong_pair);
 }
 
+/* A step, or the end of a trace, may leave just one of its many alignments unbroken. */
+TEST(no_periodic_guest_is_accepted)
+{
+	for (long seed = 1; seed <= setting("SIMULATIONS", 300); seed++) {
+		struct sim_parameters parameters = sim_defaults();
+		struct pair pair = { 0 };
+		uint64_t random = seed;
+
+		parameters.seed = seed;
+		parameters.codec = SIM_PLAIN;
+		parameters.periodic = 1;
+		parameters.duration_ms = sim_between(&random, 30, 120);
+		parameters.has_map = sim_between(&random, 0, 1);
+		parameters.step = sim_between(&random, STEP_NONE, STEP_SILENT_WRITE);
+		parameters.step_us = sim_between(&random, 50, 3000);
+		sim_run(&pair.sim, &parameters, scratch_folder());
+		pair_solve(&pair);
+		if (pair.recording.guests.at[0].finding == FOUND_ONE)
+			abandon("seed %ld was aligned", seed);
+		pair_free(&pair);
+	}
+}
+
 static void give_kvm_numbers(struct vcpu *vcpu, struct span guest_raw, int64_t offset_host_raw)
 {
 	struct rounds_model model = { .rate = RATE_ONE, .steady = true };
@@ -360,6 +383,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(truth_is_inside_a_tight_interval, name_failed_seed),
 		cmocka_unit_test_teardown(no_wrong_pair_is_accepted, name_failed_seed),
+		cmocka_unit_test(no_periodic_guest_is_accepted),
 		cmocka_unit_test(true_numbers_from_kvm_stay_exact_and_false_ones_are_overruled),
 	};
 
