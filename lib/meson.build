@@ -99,12 +99,12 @@ offline = declare_dependency(dependencies: needs,
   link_with: static_library('offline', offline_sources, dependencies: needs, pic: true,
     c_args: babeltrace.found() ? '-DHAVE_BABELTRACE' : []))
 
-# _LGPL_SOURCE inlines RCU's read side, whose reader state liburcu 0.13 aligns less than it
-# declares. The library stays loaded, since it has fork handlers.
+# _LGPL_SOURCE inlines RCU's read side, and the TLS model spares it four calls. liburcu 0.13 aligns
+# its reader state less than it declares. The library stays loaded, since it has fork handlers.
 library = shared_library('tracesync', 'public/clock.c', 'public/recording.c',
   version: '1.0.0',
   include_directories: 'include',
-  c_args: ['-D_LGPL_SOURCE', '-fno-sanitize=alignment'],
+  c_args: ['-D_LGPL_SOURCE', '-fno-sanitize=alignment', '-ftls-model=initial-exec'],
   dependencies: [offline, urcu],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'public/tracesync.map',
     '-Wl,-z,nodelete'],

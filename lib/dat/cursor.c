@@ -13,6 +13,7 @@
 
 #define COMMIT_SIZE_MASK ((1 << 27) - 1)
 #define COMMIT_MISSED_EVENTS (UINT32_C(1) << 31)
+#define PREFETCH_BYTES 64
 #define DELTA_BITS 27
 #define ABSOLUTE_STAMP_BITS 59
 
@@ -171,6 +172,8 @@ static inline int read_record(struct dat_cursor *cursor)
 		return -1;
 	event->raw = (int64_t)raw;
 	cursor->at = body + size;
+	/* Among hundreds of CPUs, the chunk has left the cache by this cursor's next turn. */
+	__builtin_prefetch(cursor->at + PREFETCH_BYTES);
 	if (type >= RECORD_PADDING)
 		return 0;
 	if (size < 8)
