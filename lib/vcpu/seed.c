@@ -12,6 +12,7 @@
 #define VAGUE_TRIALS_MAX 8
 /* The longest period that is looked for. */
 #define PERIOD_EXITS_MAX 64
+#define GLANCE_EVENTS 512
 
 /* A seed is given up as uninformative after this many visits to each event, and this many more. */
 #define EFFORT_PER_EVENT 40
@@ -283,6 +284,22 @@ static size_t find_anchors(struct track *track, const struct hole *hole, struct 
 	return count;
 }
 
+/* Whether events from @first on, moved by anything in @by_host_raw, are plainly left in gaps. */
+static bool fails_at_a_glance(struct track *track, const struct stretch *found, size_t first,
+			      struct span by_host_raw)
+{
+	size_t end = MIN(first + GLANCE_EVENTS, found->end), rank = 0;
+
+	for (size_t i = first; !found->misses && i < end; i++) {
+		wide_t host_raw = line_at(stretch_line(found, i), view_at(&track->events, i));
+
+		rank = edge_rank(&track->edges, time_clamp(host_raw + by_host_raw.min), rank);
+		if (rank % 2 && view_at(&track->edges, rank) > host_raw + by_host_raw.max)
+			return true;
+	}
+	return false;
+}
+
 /*
  * One anchor misses the rivals that a step or the end of a trace cuts short. So @found is tried
  * some exits later, where a periodic guest fits as well. Returns 1 if it does, 0, or -1.
@@ -303,10 +320,12 @@ static int repeats(struct track *track, const struct stretch *found)
 	end = MIN(exit + 2 * (PERIOD_EXITS_MAX + 1), count);
 	for (size_t later = exit + 2; !ret && later < end; later += 2) {
 		int64_t by_host_raw = view_at(&track->edges, later) - view_at(&track->edges, exit);
+		int64_t play = MIN(span_width(found->edges[AFTER].host_raw), by_host_raw / 4);
 
+		if (fails_at_a_glance(track, found, middle, span_widen(span_of(by_host_raw), play)))
+			continue;
 		bundle.host_raw =
-			span_widen(span_of(time_clamp((wide_t)host_raw + by_host_raw)),
-				   MIN(span_width(found->edges[AFTER].host_raw), by_host_raw / 4));
+			span_widen(span_of(time_clamp((wide_t)host_raw + by_host_raw)), play);
 		ret = stretch_follow(track, &bundle, middle, &hole, false, &trial);
 		if (!ret && trial.nats >= RIVAL_NATS && trial.misses <= found->misses &&
 		    !same_alignment(track, found, &trial))
