@@ -17,7 +17,9 @@ inside() {
 judge() {
 	expect "a guest with only the plugin gets exact offsets" is_exact hogged
 	tracesync analyze hogged/trace.dat >hogged/analysis
-	tracesync analyze exiting/trace.dat >exiting/analysis
-	expect "analyze names the hog and its victim" has hogged/analysis "^Largest cost: hog \(host task\).* mostly from victim"
-	expect "analyze names the program that causes exits" has exiting/analysis "^Largest cost: .* cpuid exits .* mostly in exiter"
+	# Not the largest cost of all: on a busy machine, emulated timer writes outweigh both.
+	expect "analyze names the hog and its victim" has <(grep -A 1 '^Stolen by' hogged/analysis) "hog \(host task\) .* victim$"
+	expect "analyze names the program that causes exits" json_holds \
+		<(tracesync analyze --json exiting/trace.dat) '.guests[0].tasks | max_by(.count).task == "exiter"'
+	expect "and its kind of exit" has <(tracesync analyze --task exiter exiting/trace.dat) "^  cpuid +[0-9]{3}"
 }
