@@ -80,12 +80,15 @@ offline_sources = files(
   'vcpu/follow.c',
   'vcpu/guest.c',
   'vcpu/host.c',
+  'vcpu/hostscan.c',
   'vcpu/order.c',
+  'vcpu/orderbounds.c',
   'vcpu/seed.c',
   'vcpu/series.c',
   'vcpu/stretch.c',
   'vcpu/tickrate.c',
   'vcpu/track.c',
+  'vcpu/windows.c',
 )
 
 needs = [threads, math]

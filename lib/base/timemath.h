@@ -24,6 +24,9 @@
 #define RATE_MIN (RATE_ONE / 100)
 #define RATE_MAX (RATE_ONE * 100)
 
+#define SHORT_TICKS_MAX (UINT64_C(1) << 54)
+#define SHORT_TICKS_FACTOR (1 << (64 - RATE_BITS))
+
 typedef __int128 wide_t;
 
 /* A closed range of times. */
@@ -48,23 +51,52 @@ static inline bool time_is_valid(int64_t time)
 	return time >= -TIME_LIMIT && time <= TIME_LIMIT;
 }
 
+static inline int64_t time_add(int64_t time, int64_t ticks)
+{
+	int64_t sum;
+
+	if (__builtin_expect(!__builtin_add_overflow(time, ticks, &sum) && time_is_valid(sum), 1))
+		return sum;
+	return time_clamp((wide_t)time + ticks);
+}
+
 static inline bool rate_is_valid(int64_t rate)
 {
 	return rate >= RATE_MIN && rate <= RATE_MAX;
 }
 
+/*
+ * Whether @ticks times any rate is a valid time. Scaled up by SHORT_TICKS_FACTOR, they then give it
+ * as the high half of one product, which is several times cheaper than shifting and clamping.
+ */
+static inline bool ticks_are_short(int64_t ticks)
+{
+	return __builtin_expect((uint64_t)ticks + SHORT_TICKS_MAX <= 2 * SHORT_TICKS_MAX, 1);
+}
+
+static inline wide_t short_product(int64_t ticks, int64_t rate)
+{
+	return (wide_t)(ticks * SHORT_TICKS_FACTOR) * rate;
+}
+
 static inline int64_t scale_down(int64_t ticks, int64_t rate)
 {
+	if (ticks_are_short(ticks))
+		return (int64_t)(short_product(ticks, rate) >> 64);
 	return time_clamp((wide_t)ticks * rate >> RATE_BITS);
 }
 
 static inline int64_t scale_up(int64_t ticks, int64_t rate)
 {
+	if (ticks_are_short(ticks))
+		return -scale_down(-ticks, rate);
 	return time_clamp(((wide_t)ticks * rate + RATE_ONE - 1) >> RATE_BITS);
 }
 
 static inline int64_t scale_nearest(int64_t ticks, int64_t rate)
 {
+	if (ticks_are_short(ticks))
+		return (int64_t)((short_product(ticks, rate) + ((wide_t)1 << 63)) >> 64);
 	return time_clamp(((wide_t)ticks * rate + RATE_ONE / 2) >> RATE_BITS);
 }
 
@@ -100,6 +132,16 @@ static inline bool span_is_bounded(struct span span)
 static inline bool span_holds(struct span span, int64_t time)
 {
 	return span.min <= time && time <= span.max;
+}
+
+static inline bool span_covers(struct span span, struct span part)
+{
+	return span.min <= part.min && part.max <= span.max;
+}
+
+static inline bool spans_overlap(struct span a, struct span b)
+{
+	return a.min <= b.max && b.min <= a.max;
 }
 
 static inline int64_t span_width(struct span span)

@@ -13,16 +13,7 @@
 
 #define COMMIT_SIZE_MASK ((1 << 27) - 1)
 #define COMMIT_MISSED_EVENTS (UINT32_C(1) << 31)
-#define PREFETCH_BYTES 64
-#define DELTA_BITS 27
 #define ABSOLUTE_STAMP_BITS 59
-
-enum record_type {
-	RECORD_LONG = 0, /* 1 to 28 are events of that many words */
-	RECORD_PADDING = 29,
-	RECORD_TIME_EXTEND = 30,
-	RECORD_TIME_STAMP = 31,
-};
 
 _Atomic uint64_t dat_bytes_read;
 
@@ -142,9 +133,9 @@ static int damaged_record(struct dat_cursor *cursor)
 static inline int read_record(struct dat_cursor *cursor)
 {
 	struct dat_event *event = &cursor->event;
-	uint32_t header = load_uint(cursor->at, 4, cursor->big_endian);
-	uint32_t type = cursor->big_endian ? header >> DELTA_BITS : header & 31;
-	uint64_t delta = cursor->big_endian ? header & ((1 << DELTA_BITS) - 1) : header >> 5;
+	struct record_header header = record_header_at(cursor->at, cursor->big_endian);
+	uint32_t type = header.type;
+	uint64_t delta = header.delta_raw;
 	const uint8_t *body = cursor->at + 4;
 	uint64_t size = (uint64_t)type * 4, raw = event->raw;
 
@@ -162,7 +153,7 @@ static inline int read_record(struct dat_cursor *cursor)
 		/* A length counts its own word. */
 		size = type < RECORD_TIME_EXTEND ? (uint32_t)(word - 4 + 3) & ~3U : 0;
 		if (type >= RECORD_TIME_EXTEND)
-			delta += word << DELTA_BITS;
+			delta += word << RECORD_DELTA_BITS;
 		/* An absolute stamp has no room for the top bits, which stay as they were. */
 		if (type == RECORD_TIME_STAMP)
 			raw = raw >> ABSOLUTE_STAMP_BITS << ABSOLUTE_STAMP_BITS;
@@ -172,11 +163,9 @@ static inline int read_record(struct dat_cursor *cursor)
 		return -1;
 	event->raw = (int64_t)raw;
 	cursor->at = body + size;
-	/* Among hundreds of CPUs, the chunk has left the cache by this cursor's next turn. */
-	__builtin_prefetch(cursor->at + PREFETCH_BYTES);
 	if (type >= RECORD_PADDING)
 		return 0;
-	if (size < 8)
+	if (size < DAT_EVENT_BYTES_MIN)
 		return -1;
 	event->data = body;
 	event->size = size;
@@ -184,7 +173,7 @@ static inline int read_record(struct dat_cursor *cursor)
 	return 1;
 }
 
-int dat_cursor_next(struct dat_cursor *cursor)
+int dat_cursor_next_any(struct dat_cursor *cursor)
 {
 	int ret;
 

@@ -5,10 +5,25 @@
 
 #include "dat/codec.h"
 
+#define DAT_EVENT_BYTES_MIN 8 /* the fields that every event starts with */
+#define RECORD_DELTA_BITS 27
+
+enum record_type {
+	RECORD_LONG = 0, /* 1 to 28 are events of that many words */
+	RECORD_PADDING = 29,
+	RECORD_TIME_EXTEND = 30,
+	RECORD_TIME_STAMP = 31,
+};
+
+struct record_header {
+	uint32_t type;
+	uint32_t delta_raw;
+};
+
 struct dat_event {
 	int64_t raw;
 	const uint8_t *data; /* valid until the cursor moves */
-	uint32_t size; /* at least the 8 bytes that every event starts with */
+	uint32_t size;
 	uint16_t type;
 	bool after_loss; /* the kernel dropped events just before this one */
 };
@@ -39,8 +54,45 @@ int dat_cursor_open(struct dat_cursor *cursor, const struct dat_file *file,
 		    struct unpacker *unpacker);
 void dat_cursor_close(struct dat_cursor *cursor);
 
+static inline struct record_header record_header_at(const uint8_t *at, bool big_endian)
+{
+	uint32_t word = load_uint(at, 4, big_endian);
+
+	if (__builtin_expect(big_endian, 0))
+		return (struct record_header){ word >> RECORD_DELTA_BITS,
+					       word & ((1 << RECORD_DELTA_BITS) - 1) };
+	return (struct record_header){ word & 31, word >> 5 };
+}
+
+/* Move on if the next record is a sound, short event on the same page, as nearly all are. */
+static inline bool dat_cursor_next_short(struct dat_cursor *cursor)
+{
+	const uint8_t *at = cursor->at;
+	struct record_header header;
+
+	if (cursor->end - at < 4)
+		return false;
+	header = record_header_at(at, cursor->big_endian);
+	if (header.type < DAT_EVENT_BYTES_MIN / 4 || header.type >= RECORD_PADDING ||
+	    4 + 4 * header.type > cursor->end - at ||
+	    cursor->event.raw + header.delta_raw > TIME_LIMIT)
+		return false;
+	cursor->at = at + 4 + 4 * header.type;
+	cursor->event.raw += header.delta_raw;
+	cursor->event.data = at + 4;
+	cursor->event.size = 4 * header.type;
+	cursor->event.type = load_uint(at + 4, 2, cursor->big_endian);
+	cursor->event.after_loss = false;
+	return true;
+}
+
+int dat_cursor_next_any(struct dat_cursor *cursor);
+
 /* Returns 1 with the next event in cursor->event, 0 at the end, or -1. */
-int dat_cursor_next(struct dat_cursor *cursor);
+static inline int dat_cursor_next(struct dat_cursor *cursor)
+{
+	return dat_cursor_next_short(cursor) ? 1 : dat_cursor_next_any(cursor);
+}
 
 /* Pass over all that starts before byte @offset, but for the last chunk, without unpacking it. */
 int dat_cursor_skip_to(struct dat_cursor *cursor, uint64_t offset);

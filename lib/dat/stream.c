@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "dat/stream.h"
 
+#define PREFETCH_BYTES 64
+
 static inline int64_t shift_raw(struct lane *lane, int64_t raw)
 {
 	return lane->shift ? time_clamp((int64_t)stock_shift(lane->shift, lane->cursor.cpu, raw,
@@ -37,6 +39,8 @@ static inline int advance(struct dat_stream *stream, struct lane *lane)
 		lane->host_raw = MERGE_ENDED;
 		return ret;
 	}
+	/* Among hundreds of CPUs, the chunk has left the cache by this lane's next turn. */
+	__builtin_prefetch(lane->cursor.at + PREFETCH_BYTES);
 	lane->host_raw = shift_raw(lane, lane->cursor.event.raw);
 	if (lane->cursor.event.after_loss)
 		return stream->on_loss(stream->context, lane,

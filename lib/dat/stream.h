@@ -41,4 +41,19 @@ void dat_stream_close(struct dat_stream *stream);
 /* Returns 1 with the next event in stream->current, 0 at the end, or -1. */
 int dat_stream_next(struct dat_stream *stream);
 
+/*
+ * Move stream->current on within its page, out of turn. No other lane has an event to come that is
+ * earlier than the one that dat_stream_next() last gave. For a lane without a shift or a
+ * switch_type.
+ */
+static inline bool dat_stream_run_ahead(struct dat_stream *stream)
+{
+	struct lane *lane = stream->current;
+
+	if (!dat_cursor_next_short(&lane->cursor))
+		return false;
+	lane->host_raw = lane->cursor.event.raw;
+	return true;
+}
+
 #endif

@@ -288,6 +288,30 @@ uint64_t stock_shift(const struct time_shift *shift, unsigned int cpu, uint64_t 
 	return (raw * from->scaling >> (from->fraction_bits & 63)) + offset;
 }
 
+/* Half the range leaves room for the sums that follow. */
+static bool product_is_safe(wide_t a, int64_t b)
+{
+	return a == time_clamp(a) && a * b == time_clamp(a * b);
+}
+
+bool stock_shift_is_straight(const struct time_shift *shift, unsigned int cpu, struct span raw)
+{
+	const shift_samples_t *samples;
+	const struct shift_sample *from;
+	int64_t rise;
+
+	if (cpu >= shift->cpus.count || shift->cpus.at[cpu].count < 2)
+		return true;
+	samples = &shift->cpus.at[cpu];
+	from = &samples->at[find_sample(samples, raw.min, 0)];
+	if (from != &samples->at[find_sample(samples, raw.max, 0)] || from->scaling != 1 ||
+	    from->fraction_bits)
+		return false;
+	rise = (int64_t)((uint64_t)from[1].offset_host_raw - from->offset_host_raw);
+	return !shift->interpolate || (product_is_safe((wide_t)raw.min - from->guest_raw, rise) &&
+				       product_is_safe((wide_t)raw.max - from->guest_raw, rise));
+}
+
 uint64_t stock_shown(const struct dat_timing *timing, uint64_t shifted_raw)
 {
 	struct tsc2nsec conversion = timing->tsc2nsec;

@@ -7,6 +7,9 @@
 
 #define TABLE_SAMPLES_MAX (1 << 21) /* over all CPUs */
 
+/* The stock reader rounds twice: in its interpolation and in its scaling. */
+#define STOCK_ROUNDING_RAW 2
+
 struct shift_sample {
 	int64_t guest_raw;
 	int64_t offset_host_raw; /* host = guest + offset */
@@ -68,6 +71,9 @@ bool time_shift_is_usable(const struct time_shift *shift);
  */
 uint64_t stock_shift(const struct time_shift *shift, unsigned int cpu, uint64_t raw, size_t *hint);
 uint64_t stock_shown(const struct dat_timing *timing, uint64_t shifted_raw);
+
+/* Whether stock_shift() follows one line over all of @raw, but for STOCK_ROUNDING_RAW. */
+bool stock_shift_is_straight(const struct time_shift *shift, unsigned int cpu, struct span raw);
 
 /* The stock reader sign-extends a mult of 2^31 or more, and loses bits with a shift over 32. */
 bool tsc2nsec_is_broken(struct tsc2nsec conversion);

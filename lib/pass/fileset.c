@@ -10,7 +10,7 @@
 
 #include "base/io.h"
 #include "pass/fileset.h"
-#include "vcpu/host.h"
+#include "vcpu/hostscan.h"
 
 #define NEIGHBOURS_MAX 4096
 

@@ -88,16 +88,16 @@ enum placement {
 	MISPLACED,
 };
 
-static inline enum placement place(struct hearing *hearing, const struct order_event *event,
-				   int64_t host_raw)
+static inline enum placement place(struct hearing *hearing, const struct order_block *block,
+				   size_t i, int64_t host_raw)
 {
 	const struct host_timeline *host = &hearing->trial->recording->host;
 	int64_t since_exit, to_entry;
 
 	if (!hearing->thread || !span_holds(hearing->thread->covered_host_raw, host_raw))
 		return UNCHECKED;
-	hearing->rank = !order_is_impossible(event) && span_holds(event->window, host_raw)
-				? event->rank
+	hearing->rank = !order_is_impossible(block, i) && span_holds(block->window[i], host_raw)
+				? block->rank[i]
 				: edge_rank(&hearing->edges, host_raw, hearing->rank);
 	if (hearing->rank % 2 == 0)
 		return host->blind_host_raw.count && host_is_blind(host, span_of(host_raw))
@@ -106,7 +106,7 @@ static inline enum placement place(struct hearing *hearing, const struct order_e
 	since_exit = host_raw - view_at(&hearing->edges, hearing->rank - 1);
 	to_entry = view_at(&hearing->edges, hearing->rank) - host_raw;
 	note_offender(hearing->judgement,
-		      (struct offender){ event->guest_raw, host_raw,
+		      (struct offender){ block->guest_raw[i], host_raw,
 					 since_exit < to_entry ? since_exit : -to_entry });
 	return MISPLACED;
 }
@@ -121,30 +121,30 @@ static const struct doubt *doubt_at(const struct vcpu *vcpu, int64_t guest_raw)
 }
 
 /* Where the believed sources put an event, noting each source's own error on the way. */
-static inline struct span locate(struct hearing *hearing, const struct order_event *event,
-				 bool aligned, int64_t shown_host_raw, bool *uncertain)
+static inline struct span locate(struct hearing *hearing, const struct order_block *block, size_t i,
+				 int64_t shown_host_raw, bool *uncertain)
 {
 	const struct solution *solution = &hearing->vcpu->solution;
-	struct span *errors = hearing->judgement->source_error_host_raw, host_raw = event->host_raw;
+	struct span *errors = hearing->judgement->source_error_host_raw;
+	struct span host_raw = block->host_raw[i];
+	int64_t guest_raw = block->guest_raw[i];
 
-	if (!aligned) {
+	if (!block->stretch) {
 		enum source judge = solution->used & 1U << SOURCE_ORDER
 					    ? SOURCE_ORDER
 					    : strongest_source(solution->used);
-		const struct doubt *doubt = doubt_at(hearing->vcpu, event->guest_raw);
+		const struct doubt *doubt = doubt_at(hearing->vcpu, guest_raw);
 
 		if (!doubt || doubt->at_step)
-			host_raw =
-				corridor_at(&solution->corridors[SOURCE_ORDER], event->guest_raw);
-		*uncertain =
-			doubt || (solution->used &&
-				  corridor_in_doubt(&solution->corridors[judge], event->guest_raw));
+			host_raw = corridor_at(&solution->corridors[SOURCE_ORDER], guest_raw);
+		*uncertain = doubt || (solution->used &&
+				       corridor_in_doubt(&solution->corridors[judge], guest_raw));
 	}
 	if (solution->used & 1U << SOURCE_ORDER)
 		widen_error(&errors[SOURCE_ORDER], shown_host_raw, host_raw);
 	for (unsigned int left = hearing->live_sources; left; left &= left - 1) {
 		enum source source = strongest_source(left);
-		struct span own = corridor_at(&solution->corridors[source], event->guest_raw);
+		struct span own = corridor_at(&solution->corridors[source], guest_raw);
 
 		widen_error(&errors[source], shown_host_raw, own);
 		if (solution->used & 1U << source)
@@ -182,37 +182,75 @@ static int find_short_stalls(struct hearing *hearing)
 	return 0;
 }
 
-static int hear_block(void *context, const struct stretch *stretch,
-		      const struct order_event *events, size_t count)
+static int hear_block(void *context, const struct order_block *block)
 {
 	struct hearing *hearing = context;
 	struct judgement *judgement = hearing->judgement;
 	const struct judge *judge = hearing->trial->judge;
 
-	for (const struct order_event *event = events; event < events + count; event++) {
-		int64_t shown = shown_at(hearing, event->guest_raw);
+	for (size_t i = block->first; i < block->end; i++) {
+		int64_t guest_raw = block->guest_raw[i], shown = shown_at(hearing, guest_raw);
 		bool uncertain = false;
-		struct span host_raw = locate(hearing, event, stretch, shown, &uncertain);
+		struct span host_raw = locate(hearing, block, i, shown, &uncertain);
 		enum placement placement;
 
-		host_raw = allow_for_short_stall(hearing, event->guest_raw, host_raw, &uncertain);
-		placement = uncertain ? UNCHECKED : place(hearing, event, shown);
+		host_raw = allow_for_short_stall(hearing, guest_raw, host_raw, &uncertain);
+		placement = uncertain ? UNCHECKED : place(hearing, block, i, shown);
 
 		widen_error(&judgement->error_host_raw, shown, host_raw);
 		judgement->uncertain += uncertain;
-		/* The stock reader's interpolation may be a tick or two off. */
-		judgement->outside +=
-			!uncertain && (shown < host_raw.min - 2 || shown > host_raw.max + 2);
+		judgement->outside += !uncertain && (shown < host_raw.min - STOCK_ROUNDING_RAW ||
+						     shown > host_raw.max + STOCK_ROUNDING_RAW);
 		judgement->checked += placement != UNCHECKED;
 		judgement->misplaced += placement == MISPLACED;
-		judgement->impossible += placement == MISPLACED && order_is_impossible(event);
+		judgement->impossible += placement == MISPLACED && order_is_impossible(block, i);
 		if (placement != UNCHECKED)
 			widen_error(&judgement->checked_error_host_raw, shown, host_raw);
 		if (judge->observer)
-			judge->observer(judge->context, hearing->cpu, event->guest_raw, shown,
-					host_raw, placement == MISPLACED);
+			judge->observer(judge->context, hearing->cpu, guest_raw, shown, host_raw,
+					placement == MISPLACED);
 	}
 	return 0;
+}
+
+/* Whether the judgement of a block rests on nothing but event order and one line of the table. */
+static bool is_plain(const struct hearing *hearing, const struct block_summary *summary)
+{
+	const struct judge *judge = hearing->trial->judge;
+
+	vec_for_each(stall, &hearing->short_stalls_guest_raw) {
+		if (spans_overlap(*stall, summary->guest_raw))
+			return false;
+	}
+	return hearing->thread == hearing->vcpu->alignment.pairing.thread && hearing->trial->raw &&
+	       !judge->observer && !hearing->live_sources &&
+	       stock_shift_is_straight(&judge->guest->shift, hearing->cpu, summary->guest_raw);
+}
+
+/* Count a block unheard if all its events are surely in place, and none can widen the error. */
+static bool hear_summary(void *context, const struct block_summary *summary)
+{
+	struct hearing *hearing = context;
+	struct span shown, lead, error;
+
+	if (!is_plain(hearing, summary))
+		return false;
+	shown = (struct span){ shown_at(hearing, summary->guest_raw.min),
+			       shown_at(hearing, summary->guest_raw.max) };
+	/* Two lines are furthest apart at the ends, where both were rounded as well. */
+	lead = span_widen(span_join(span_of(shown.min - summary->guide_host_raw.min),
+				    span_of(shown.max - summary->guide_host_raw.max)),
+			  2 * STOCK_ROUNDING_RAW + 2);
+	if (span_is_empty(shown) || !span_covers(summary->safe_host_raw, lead) ||
+	    !span_covers(hearing->thread->covered_host_raw, shown) ||
+	    host_is_blind(&hearing->trial->recording->host, shown))
+		return false;
+	error = (struct span){ lead.min - summary->possible_host_raw.max,
+			       lead.max - summary->possible_host_raw.min };
+	if (!span_covers(hearing->judgement->checked_error_host_raw, error))
+		return false;
+	hearing->judgement->checked += summary->count;
+	return true;
 }
 
 /* All that is known of stalled events is that they came between their good neighbours. */
@@ -263,7 +301,7 @@ static int judge_cpu(void *context, size_t cpu)
 	ret = find_short_stalls(&hearing);
 	if (!ret)
 		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill,
-				 hear_block, &hearing);
+				 &(struct order_visitor){ hear_summary, hear_block, &hearing });
 	vec_free(&hearing.short_stalls_guest_raw);
 	vec_for_each(stall, &vcpu->timeline->stalls)
 		hear_stall(&hearing, stall);

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "pass/gather.h"
+#include "vcpu/hostscan.h"
 
 void recording_init(struct recording *recording)
 {
@@ -31,14 +32,18 @@ void recording_free(struct recording *recording)
 	fileset_close(&recording->files);
 }
 
-static int scan_file(void *context, size_t index)
+/* The host is one job, the first since it is the longest. Each guest CPU is another. */
+static int scan_part(void *context, size_t job)
 {
 	struct recording *recording = context;
-	const struct dat_file *file = recording->files.traces.at[index].file;
+	struct guest *guest = recording->guests.at;
 
-	if (!index)
-		return host_scan(&recording->host, file, &recording->spill);
-	return guest_scan(&recording->guests.at[index - 1].timeline, file, &recording->spill);
+	if (!job--)
+		return host_scan(&recording->host, fileset_host(&recording->files)->file,
+				 &recording->spill);
+	for (; job >= guest->timeline.cpus.count; guest++)
+		job -= guest->timeline.cpus.count;
+	return guest_cpu_scan(&guest->timeline.cpus.at[job], guest->trace->file, &recording->spill);
 }
 
 static int add_cpus(struct guest *guest)
@@ -50,20 +55,32 @@ static int add_cpus(struct guest *guest)
 	return 0;
 }
 
-int recording_solve(struct recording *recording)
+static int scan_files(struct recording *recording)
 {
+	size_t jobs = 1;
+
 	for (size_t i = 1; i < recording->files.traces.count; i++) {
-		if (vec_push(&recording->guests,
-			     (struct guest){ .trace = &recording->files.traces.at[i] }))
+		struct guest *guest = vec_add(&recording->guests);
+
+		if (!guest)
 			return -1;
+		guest->trace = &recording->files.traces.at[i];
+		if (guest_timeline_open(&guest->timeline, guest->trace->file))
+			return -1;
+		jobs += guest->timeline.cpus.count;
 	}
-	if (parallel_for(recording->files.traces.count, scan_file, recording))
+	if (parallel_for(jobs, scan_part, recording))
 		return -1;
 	vec_for_each(guest, &recording->guests) {
-		if (add_cpus(guest))
+		if (guest_timeline_finish(&guest->timeline) || add_cpus(guest))
 			return -1;
 	}
-	if (gather_evidence(recording))
+	return 0;
+}
+
+int recording_solve(struct recording *recording)
+{
+	if (scan_files(recording) || gather_evidence(recording))
 		return -1;
 	vec_for_each(guest, &recording->guests) {
 		if (solve_guest(recording, guest))

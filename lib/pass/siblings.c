@@ -1,51 +1,33 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* CPUs with too little evidence of their own, and one map for those that can share it. */
 #include "pass/gather.h"
-#include "vcpu/order.h"
 
 /* A CPU with more events than this has to be explained; one with fewer may just be idle. */
 #define IDLE_EVENTS 32
-
-struct counter {
-	const clock_map_t *map;
-	const struct vcpu_thread *thread;
-	struct view edges;
-	size_t rank;
-	struct tally *tally;
-};
-
-static int count_block(void *context, const struct stretch *stretch,
-		       const struct order_event *events, size_t count)
-{
-	struct counter *counter = context;
-
-	(void)stretch;
-	for (size_t i = 0; i < count; i++) {
-		int64_t host_raw = map_at(counter->map, events[i].guest_raw);
-
-		counter->rank = edge_rank(&counter->edges, host_raw, counter->rank);
-		if (counter->rank % 2)
-			counter->tally->misplaced++;
-		else if (span_holds(counter->thread->covered_host_raw, host_raw))
-			counter->tally->in_place++;
-	}
-	return 0;
-}
 
 int tally_events(const struct recording *recording, const struct vcpu *vcpu, const clock_map_t *map,
 		 struct tally *tally)
 {
 	const struct vcpu_thread *thread = vcpu_thread(recording, vcpu);
-	struct counter counter = { .map = map, .thread = thread, .tally = tally };
-	int ret;
+	const struct series *series = &vcpu->timeline->events;
+	struct view events, edges;
+	size_t rank = 0;
 
 	*tally = (struct tally){ 0 };
 	if (!thread || !map->count)
 		return 0;
-	counter.edges = view_open(&thread->edges, &recording->spill, 0, thread->edges.count);
-	ret = order_walk(&(struct alignment){ 0 }, vcpu->timeline, &recording->spill, count_block,
-			 &counter);
-	return view_close(&counter.edges) | ret;
+	events = view_open(series, &recording->spill, 0, series->count);
+	edges = view_open(&thread->edges, &recording->spill, 0, thread->edges.count);
+	for (size_t i = 0; i < events.count; i++) {
+		int64_t host_raw = map_at(map, view_at(&events, i));
+
+		rank = edge_rank(&edges, host_raw, rank);
+		if (rank % 2)
+			tally->misplaced++;
+		else if (span_holds(thread->covered_host_raw, host_raw))
+			tally->in_place++;
+	}
+	return view_close(&events) | view_close(&edges);
 }
 
 static bool has_own_evidence(const struct vcpu *vcpu)
@@ -61,8 +43,7 @@ static int64_t table_at(const struct guest *guest, const struct vcpu *vcpu, int6
 					       guest_raw, &hint));
 }
 
-/* Whether the table is right about some sibling, and gives @vcpu an offset that is not that one's.
- */
+/* Whether the table is right about some sibling, and gives @vcpu another offset. */
 static bool table_sets_apart(const struct guest *guest, const struct vcpu *vcpu)
 {
 	vec_for_each(sibling, &guest->cpus) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "pass/gather.h"
+#include "vcpu/orderbounds.h"
 
 /* So few misplaced events are flaws of the trace, and no reason to doubt exact evidence. */
 #define TOLERATED_MISPLACED 2

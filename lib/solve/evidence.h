@@ -58,6 +58,11 @@ static inline int64_t rate_drift(int64_t rate)
 	return rate / 1000000 * DRIFT_PPM;
 }
 
+static inline struct span admissible_rates(int64_t nominal_rate)
+{
+	return span_widen(span_of(nominal_rate), rate_drift(nominal_rate));
+}
+
 void piece_free(struct piece *piece);
 void evidence_free(struct evidence *evidence);
 

@@ -19,14 +19,14 @@ typedef VEC(struct segment) segments_t;
 
 static inline int64_t line_at(const struct line *line, int64_t guest_raw)
 {
-	return time_clamp((wide_t)line->through.host_raw +
-			  scale_nearest(guest_raw - line->through.guest_raw, line->rate));
+	return time_add(line->through.host_raw,
+			scale_nearest(guest_raw - line->through.guest_raw, line->rate));
 }
 
 static inline int64_t line_inverse(const struct line *line, int64_t host_raw)
 {
-	return time_clamp((wide_t)line->through.guest_raw +
-			  unscale(host_raw - line->through.host_raw, line->rate));
+	return time_add(line->through.guest_raw,
+			unscale(host_raw - line->through.host_raw, line->rate));
 }
 
 /* Appends nothing for a piece that lacks a lower or an upper bound. */

@@ -528,4 +528,5 @@ void alignment_free(struct alignment *alignment)
 		vec_free(&stretch->legs);
 	vec_free(&alignment->stretches);
 	vec_free(&alignment->doubts);
+	vec_free(&alignment->summaries);
 }

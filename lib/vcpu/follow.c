@@ -10,6 +10,12 @@
 #define CALM_NATS 20.0
 #define TAIL_NATS 8.0
 
+/* Most false starts break sooner than this, and are not worth setting up a skim for. */
+#define SKIM_AFTER_EVENTS 32
+#define SKIM_EVENTS 512
+/* Covers the rounding of a cone to integers. */
+#define SKIM_SLACK_HOST_RAW 3
+
 /* Enough to end the path just before an upset. */
 struct mark {
 	struct path path;
@@ -142,6 +148,55 @@ static inline bool place_plainly(struct follower *follower, int64_t guest_raw, s
 	return true;
 }
 
+/*
+ * place_plainly() for many events at once, from @first on and until @cone no longer puts one inside
+ * a window and before @plain_to. Returns their number.
+ */
+static size_t skim(struct follower *follower, const struct cone *cone, size_t first, size_t count,
+		   int64_t plain_to)
+{
+	const struct beam *beam = follower->beam;
+	int64_t guest_raw[SKIM_EVENTS], width_host_raw;
+	struct span windows[SKIM_EVENTS], start, end;
+	size_t rank = follower->rank, entered = 0, placed;
+	struct finder finder;
+	struct line low;
+
+	view_copy(&follower->track->events, first, count, guest_raw);
+	start = span_widen(cone_at(cone, beam_place(beam, guest_raw[0])), SKIM_SLACK_HOST_RAW);
+	end = span_widen(cone_at(cone, beam_place(beam, guest_raw[count - 1])),
+			 SKIM_SLACK_HOST_RAW);
+	low = (struct line){ { guest_raw[0], start.min },
+			     beam->nominal.rate + (int64_t)(cone->low.slope * RATE_ONE) };
+	width_host_raw = MAX(span_width(start), span_width(end));
+	finder_open(&finder, &follower->track->edges, rank);
+	for (placed = 0; placed < count; placed++) {
+		int64_t host_raw = line_at(&low, guest_raw[placed]);
+		struct span window = finder_seek(&finder, host_raw);
+
+		if (host_raw < window.min || host_raw + width_host_raw >= MIN(window.max, plain_to))
+			break;
+		windows[placed] = window;
+		entered += finder_rank(&finder) != rank;
+		rank = finder_rank(&finder);
+	}
+	if (!placed)
+		return 0;
+	follower->path->windows += entered;
+	follower->rank = rank;
+	follower->window = windows[placed - 1];
+	/* Once the reach, drawn backward, is within the cone, no earlier window can narrow it. */
+	for (size_t i = placed; i--;) {
+		struct span reach = reach_at(follower, guest_raw[i]);
+		int64_t host_raw = line_at(&low, guest_raw[i]);
+
+		if (reach.min >= host_raw && reach.max <= host_raw + width_host_raw)
+			break;
+		note_window(follower, guest_raw[i], windows[i]);
+	}
+	return placed;
+}
+
 static int end_at_mark(struct follower *follower, const struct mark *mark)
 {
 	legs_t legs = follower->path->legs;
@@ -162,9 +217,8 @@ static bool calm_since(struct follower *follower, const struct mark *mark, size_
 /* Start a new leg if a change of rate can explain the event. */
 static bool bend(struct follower *follower, int64_t guest_raw)
 {
-	int64_t rate = follower->track->pairing->rate;
 	struct bundle bundle = { guest_raw, reach_at(follower, guest_raw),
-				 span_widen(span_of(rate), rate_drift(rate)) };
+				 admissible_rates(follower->track->pairing->rate) };
 	struct beam *before = follower->beam;
 	struct beam kept = *before;
 
@@ -247,6 +301,7 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 		has_write ? MIN(write_horizon(follower, &write), covered_to) : covered_to;
 	struct cone cone = { 0 };
 	bool has_cone = false;
+	size_t plain_count = 0;
 
 	for (; index < end; index++, track->effort++) {
 		int64_t guest_raw = view_at(&track->events, index);
@@ -255,8 +310,16 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 		enum outcome outcome;
 		int ret;
 
-		if (has_cone && span.max < plain_to && place_plainly(follower, guest_raw, span))
+		if (has_cone && span.max < plain_to && place_plainly(follower, guest_raw, span)) {
+			size_t skimmed = 0;
+
+			if (++plain_count >= SKIM_AFTER_EVENTS && index + 1 < end)
+				skimmed = skim(follower, &cone, index + 1,
+					       MIN(end - index - 1, SKIM_EVENTS), plain_to);
+			index += skimmed;
+			track->effort += skimmed;
 			continue;
+		}
 		cone = polygon_cone(&follower->beam->at[0], place);
 		span = cone_at(&cone, place);
 		if (has_write && reaches_write(follower, &write, guest_raw, span))
@@ -277,7 +340,7 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 int follow(struct track *track, const struct bundle *bundle, size_t first, size_t end, bool trusted,
 	   struct path *path)
 {
-	int64_t rate = track->pairing->rate;
+	struct span rates = admissible_rates(track->pairing->rate);
 	struct beam beams[2];
 	struct follower follower = {
 		.track = track,
@@ -287,9 +350,8 @@ int follow(struct track *track, const struct bundle *bundle, size_t first, size_
 		.spare = &beams[1],
 		.leg_first = first,
 		.window = SPAN_EMPTY,
-		.earliest = { { bundle->guest_raw, bundle->host_raw.min },
-			      rate - rate_drift(rate) },
-		.latest = { { bundle->guest_raw, bundle->host_raw.max }, rate + rate_drift(rate) },
+		.earliest = { { bundle->guest_raw, bundle->host_raw.min }, rates.min },
+		.latest = { { bundle->guest_raw, bundle->host_raw.max }, rates.max },
 	};
 
 	path->legs.count = 0;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "vcpu/guest.h"
-#include "vcpu/tickrate.h"
 
 #define RUNS_MAX 64
 #define STALLS_MAX 1024
@@ -21,13 +20,22 @@ struct scan {
 	uint64_t held_chunk;
 };
 
-static int append(struct scan *scan, int64_t raw)
+/* Bring the current run up to the last event in the series. */
+static void update_run(struct scan *scan)
 {
 	struct run *run = vec_last(&scan->cpu->runs);
 
-	run->count++;
-	run->guest_raw.max = scan->last_raw = raw;
-	return series_append(&scan->cpu->events, scan->spill, raw);
+	run->count = scan->cpu->events.count - run->first;
+	run->guest_raw.max = scan->last_raw;
+}
+
+static int append(struct scan *scan, int64_t raw)
+{
+	if (series_append(&scan->cpu->events, scan->spill, raw))
+		return -1;
+	scan->last_raw = raw;
+	update_run(scan);
+	return 0;
 }
 
 static int end_stall(struct scan *scan, int64_t after_raw)
@@ -82,7 +90,7 @@ static int scan_unusual(struct scan *scan, int64_t raw)
 	return append(scan, raw);
 }
 
-static inline int scan_time(struct scan *scan, int64_t raw)
+static int scan_time(struct scan *scan, int64_t raw)
 {
 	if (raw > scan->last_raw && raw < scan->ceiling_raw && !scan->stall.count)
 		return append(scan, raw);
@@ -126,58 +134,102 @@ static int scan_event(struct scan *scan, const struct dat_cursor *cursor, int64_
 	return vec_push(&scan->held, raw);
 }
 
-static int scan_cpu(struct scan *scan, struct dat_cursor *cursor, struct tickrate *tickrate)
+/*
+ * scan_event() for the cursor's event and those after it, while time plainly goes on. Returns as
+ * dat_cursor_next() did last.
+ */
+static int scan_plain_events(struct scan *scan, struct dat_cursor *cursor)
 {
 	struct guest_cpu *cpu = scan->cpu;
-	int ret;
+	int64_t last_raw = scan->last_raw, ceiling_raw = scan->ceiling_raw;
+	size_t count_before = cpu->events.count;
+	int ret = 1;
 
-	for (int64_t previous_raw = -1; (ret = dat_cursor_next(cursor)) > 0;
-	     previous_raw = cursor->event.raw) {
-		cpu->event_count++;
-		ret = scan_event(scan, cursor, previous_raw);
-		if (!ret && cursor->event.type == tickrate->type)
-			ret = tickrate_add(tickrate, &cursor->event, cursor->big_endian);
-		if (ret)
+	while (ret > 0 && cursor->event.raw > last_raw && cursor->event.raw < ceiling_raw) {
+		last_raw = cursor->event.raw;
+		if (series_append(&cpu->events, scan->spill, last_raw) ||
+		    tickrate_see(&cpu->tickrate, &cursor->event, cursor->big_endian))
 			return -1;
+		ret = dat_cursor_next(cursor);
+	}
+	cpu->event_count += cpu->events.count - count_before;
+	scan->last_raw = last_raw;
+	update_run(scan);
+	return ret;
+}
+
+static int scan_cpu(struct scan *scan, struct dat_cursor *cursor)
+{
+	struct guest_cpu *cpu = scan->cpu;
+	int ret = dat_cursor_next(cursor);
+
+	for (int64_t previous_raw = -1; ret > 0;) {
+		cpu->event_count++;
+		if (scan_event(scan, cursor, previous_raw) ||
+		    tickrate_see(&cpu->tickrate, &cursor->event, cursor->big_endian))
+			return -1;
+		previous_raw = cursor->event.raw;
+		ret = dat_cursor_next(cursor);
+		if (ret > 0 && !scan->held.count && !scan->stall.count) {
+			ret = scan_plain_events(scan, cursor);
+			previous_raw = scan->last_raw;
+		}
 	}
 	if (!ret && scan->held.count)
 		ret = release_held(scan, TIME_LIMIT);
 	vec_for_each(run, &cpu->runs)
 		cpu->guest_raw = span_join(cpu->guest_raw, run->guest_raw);
-	return ret || end_stall(scan, -1) || tickrate_end_stream(tickrate) ? -1 : 0;
+	return ret || end_stall(scan, -1) || tickrate_end_stream(&cpu->tickrate) ? -1 : 0;
 }
 
-int guest_scan(struct guest_timeline *guest, const struct dat_file *file, struct spill *spill)
+int guest_timeline_open(struct guest_timeline *guest, const struct dat_file *file)
 {
 	static const char *const names[] = { TICKRATE_EVENT, NULL };
-	const struct dat_buffer *top = &file->buffers.at[0];
 	struct tep_handle *tep = dat_load_formats(file, names);
-	struct unpacker unpacker = { 0 };
-	struct tickrate tickrate;
-	int ret = 0;
+	struct guest_cpu empty = { .guest_raw = SPAN_EMPTY };
 
 	if (!tep)
 		return -1;
-	tickrate_init(&tickrate, tep);
+	tickrate_init(&empty.tickrate, tep);
 	tep_free(tep);
-	guest->guest_raw = SPAN_EMPTY;
-	while (!ret && guest->cpus.count < file->cpu_count)
-		ret = vec_push(&guest->cpus, (struct guest_cpu){ .guest_raw = SPAN_EMPTY });
-	for (size_t i = 0; !ret && i < top->cpus.count; i++) {
-		struct scan scan = { .cpu = &guest->cpus.at[top->cpus.at[i].cpu],
-				     .spill = spill,
-				     .stall.guest_raw = SPAN_EMPTY };
-		struct dat_cursor cursor;
-
-		ret = dat_cursor_open(&cursor, file, top, &top->cpus.at[i], &unpacker);
-		if (!ret)
-			ret = scan_cpu(&scan, &cursor, &tickrate);
-		dat_cursor_close(&cursor);
-		vec_free(&scan.held);
-		guest->guest_raw = span_join(guest->guest_raw, scan.cpu->guest_raw);
+	while (guest->cpus.count < file->cpu_count) {
+		if (vec_push(&guest->cpus, empty))
+			return -1;
 	}
+	vec_for_each(data, &file->buffers.at[0].cpus)
+		guest->cpus.at[data->cpu].data = data;
+	return 0;
+}
+
+int guest_cpu_scan(struct guest_cpu *cpu, const struct dat_file *file, struct spill *spill)
+{
+	struct scan scan = { .cpu = cpu, .spill = spill, .stall.guest_raw = SPAN_EMPTY };
+	struct unpacker unpacker = { 0 };
+	struct dat_cursor cursor;
+	int ret;
+
+	if (!cpu->data)
+		return 0;
+	ret = dat_cursor_open(&cursor, file, &file->buffers.at[0], cpu->data, &unpacker);
+	if (!ret)
+		ret = scan_cpu(&scan, &cursor);
+	dat_cursor_close(&cursor);
 	unpacker_free(&unpacker);
-	guest->hrtimer_ns_per_tick = tickrate_finish(&tickrate);
+	vec_free(&scan.held);
+	return ret;
+}
+
+int guest_timeline_finish(struct guest_timeline *guest)
+{
+	struct tickrate all = { 0 };
+	int ret = 0;
+
+	guest->guest_raw = SPAN_EMPTY;
+	vec_for_each(cpu, &guest->cpus) {
+		guest->guest_raw = span_join(guest->guest_raw, cpu->guest_raw);
+		ret |= tickrate_absorb(&all, &cpu->tickrate);
+	}
+	guest->hrtimer_ns_per_tick = tickrate_finish(&all);
 	return ret;
 }
 
@@ -188,6 +240,7 @@ void guest_timeline_free(struct guest_timeline *guest)
 		vec_free(&cpu->runs);
 		vec_free(&cpu->stalls);
 		vec_free(&cpu->ties_guest_raw);
+		tickrate_free(&cpu->tickrate);
 	}
 	vec_free(&guest->cpus);
 }

@@ -24,7 +24,6 @@ struct vcpu_thread {
 	struct series edges;
 	struct span covered_host_raw; /* from its first kvm event to its last */
 	VEC(struct offset_write) writes;
-	int64_t exit_host_raw; /* while scanning: the open gap's start, or -1 */
 };
 
 struct host_timeline {
@@ -36,10 +35,15 @@ struct host_timeline {
 	struct span host_raw; /* of all its events */
 };
 
-int host_scan(struct host_timeline *host, const struct dat_file *file, struct spill *spill);
 void host_timeline_free(struct host_timeline *host);
 const struct vcpu_thread *host_find_thread(const struct host_timeline *host, int32_t tid);
 bool host_has_gaps(const struct host_timeline *host);
+
+/* Add a time in which some CPU lost events. Any vCPU may have run there unseen. */
+int host_add_blind(struct host_timeline *host, struct span host_raw);
+
+/* The index of the first blind span that ends at or after @host_raw. */
+size_t host_blind_from(const struct host_timeline *host, int64_t host_raw);
 
 /* Whether lost events leave the state of vCPUs unknown anywhere in @host_raw. */
 bool host_is_blind(const struct host_timeline *host, struct span host_raw);

@@ -148,11 +148,10 @@ static int keep_trial(struct seed *seed)
 /* @start_guest_raw is where in guest time the anchor may start. */
 static int try_start(struct seed *seed, struct span start_guest_raw)
 {
-	int64_t rate = seed->track->pairing->rate;
-	int64_t play = scale_up(span_width(start_guest_raw) / 2 + 2, rate + rate_drift(rate));
+	struct span rates = admissible_rates(seed->track->pairing->rate);
+	int64_t play = scale_up(span_width(start_guest_raw) / 2 + 2, rates.max);
 	struct bundle bundle = { span_middle(start_guest_raw),
-				 span_widen(span_of(seed->anchor_host_raw.min), play),
-				 span_widen(span_of(rate), rate_drift(rate)) };
+				 span_widen(span_of(seed->anchor_host_raw.min), play), rates };
 	struct stretch *trial = &seed->trial;
 
 	if (stretch_follow(seed->track, &bundle, seed->silence, seed->hole, false, trial))
@@ -205,19 +204,23 @@ static int sift(struct seed *seed, struct span starts, size_t depth)
 static int try_silences(struct seed *seed)
 {
 	struct view *events = &seed->track->events;
-	int64_t before = view_at(events, seed->hole->first), needed = seed->sieve[0].max;
+	int64_t needed = seed->sieve[0].max;
 
-	for (size_t i = seed->hole->first + 1; i < seed->hole->end && !seed->given_up; i++) {
-		int64_t after = view_at(events, i);
+	for (size_t i = seed->hole->first; !seed->given_up;) {
+		int64_t before, after;
 
+		i = view_find_step(events, i + 1, seed->hole->end,
+				   MIN(needed, seed->reach_guest_raw + 1));
+		if (i == seed->hole->end)
+			break;
+		before = view_at(events, i - 1);
+		after = view_at(events, i);
 		seed->silence = i;
 		/* A silence that can swallow the whole sieve is left to other anchors. */
 		if (after - before > seed->reach_guest_raw)
 			seed->unclear = true;
-		else if (after - before >= needed &&
-			 sift(seed, (struct span){ before, after - needed }, 1))
+		else if (sift(seed, (struct span){ before, after - needed }, 1))
 			return -1;
-		before = after;
 	}
 	return 0;
 }
@@ -251,6 +254,20 @@ static int compare_anchors(const void *a, const void *b)
 		       ((const struct anchor *)a)->length_host_raw);
 }
 
+static struct anchor longest_gap(struct track *track, size_t first, size_t end)
+{
+	struct anchor longest = { first, 0 };
+
+	for (size_t edge = 2 * first;;) {
+		edge = view_find_step(&track->edges, edge + 1, 2 * end,
+				      longest.length_host_raw + 1);
+		if (edge == 2 * end)
+			return longest;
+		if (edge % 2)
+			longest = (struct anchor){ edge / 2, span_width(gap_at(track, edge / 2)) };
+	}
+}
+
 /*
  * The longest gap of each zone of the host trace, longest first. Zones are much shorter than the
  * guest's trace, so that some lie wholly in the part that the two share.
@@ -264,21 +281,17 @@ static size_t find_anchors(struct track *track, const struct hole *hole, struct 
 					  track->pairing->rate);
 	size_t first = (view_rank(&track->edges, host_raw.min, 0) + 1) / 2;
 	size_t end = view_rank(&track->edges, host_raw.max, 0) / 2, count = 0;
-	int64_t zone_end = -TIME_LIMIT;
 
 	if (span_is_empty(host_raw) || first + GAPS_MIN > end)
 		return 0;
 	*zone_host_raw = MAX(MIN(span_width(host_raw) / ZONES_MIN, guest_host_raw / 4),
 			     span_width(host_raw) / (ZONES_MAX - 1) + 1);
-	for (size_t gap = first; gap < end; gap++) {
-		struct span span = gap_at(track, gap);
+	for (size_t next; first < end; first = next) {
+		int64_t zone_end = gap_at(track, first).min + *zone_host_raw;
 
-		if (span.min > zone_end && count < ZONES_MAX) {
-			zone_end = span.min + *zone_host_raw;
-			anchors[count++] = (struct anchor){ gap, 0 };
-		}
-		if (count && span.max - span.min > anchors[count - 1].length_host_raw)
-			anchors[count - 1] = (struct anchor){ gap, span.max - span.min };
+		next = MIN((view_rank(&track->edges, zone_end, 2 * first) + 1) / 2, end);
+		next = count + 1 < ZONES_MAX ? MAX(next, first + 1) : end;
+		anchors[count++] = longest_gap(track, first, next);
 	}
 	qsort(anchors, count, sizeof(*anchors), compare_anchors);
 	return count;
@@ -310,8 +323,7 @@ static int repeats(struct track *track, const struct stretch *found)
 	size_t middle = (found->first + found->end) / 2, count = track->edges.count, exit, end;
 	const struct line *line = stretch_line(found, middle);
 	struct bundle bundle = { .guest_raw = view_at(&track->events, middle),
-				 .rates = span_widen(span_of(track->pairing->rate),
-						     rate_drift(track->pairing->rate)) };
+				 .rates = admissible_rates(track->pairing->rate) };
 	int64_t host_raw = line_at(line, bundle.guest_raw);
 	struct stretch trial = { 0 };
 	int ret = 0;

@@ -49,6 +49,18 @@ static int spill_block(struct spill *spill, struct series_block *block)
 	return 0;
 }
 
+static void describe(struct series_block *block, bool is_first)
+{
+	const int64_t *times = block->times;
+	int64_t longest = is_first ? 0 : times[0] - block[-1].last;
+
+	for (size_t i = 1; i < SERIES_BLOCK; i++)
+		longest = MAX(longest, times[i] - times[i - 1]);
+	block->first = times[0];
+	block->last = times[SERIES_BLOCK - 1];
+	block->longest_step = longest;
+}
+
 int series_start_block(struct series *series, struct spill *spill)
 {
 	struct series_block *full;
@@ -58,7 +70,7 @@ int series_start_block(struct series *series, struct spill *spill)
 		return -1;
 	if (series->blocks.count) {
 		full = vec_last(&series->blocks);
-		full->first = full->times[0];
+		describe(full, series->blocks.count == 1);
 		if (atomic_fetch_add(&spill->blocks_in_memory, 1) >= MEMORY_BLOCKS) {
 			if (spill_block(spill, full))
 				return -1;
@@ -70,7 +82,9 @@ int series_start_block(struct series *series, struct spill *spill)
 		times = malloc(BLOCK_BYTES);
 	if (!times)
 		return fail("out of memory");
-	series->blocks.at[series->blocks.count++] = (struct series_block){ .times = times };
+	series->blocks.at[series->blocks.count++] =
+		(struct series_block){ .times = times, .longest_step = INT64_MAX };
+	series->filling = times;
 	return 0;
 }
 
@@ -119,12 +133,45 @@ void view_load(struct view *view, size_t block)
 	view->times = view->failed ? zeros : slot->times;
 }
 
+void view_copy(struct view *view, size_t first, size_t count, int64_t *times)
+{
+	for (size_t done = 0, part; done < count; done += part) {
+		size_t at = view_position(view, first + done), index = at % SERIES_BLOCK;
+		const int64_t *from;
+
+		if (at / SERIES_BLOCK != view->block)
+			view_load(view, at / SERIES_BLOCK);
+		from = view->times + index;
+		part = MIN(count - done, view->mirrored ? index + 1 : SERIES_BLOCK - index);
+		if (!view->mirrored)
+			memcpy(times + done, from, part * sizeof(*times));
+		for (size_t i = 0; view->mirrored && i < part; i++)
+			times[done + i] = -*(from - i);
+	}
+}
+
+size_t view_find_step(struct view *view, size_t first, size_t end, int64_t step)
+{
+	while (first < end) {
+		size_t at = view_position(view, first);
+		size_t block_end = MIN(end, first + SERIES_BLOCK - at % SERIES_BLOCK);
+
+		if (view->series->blocks.at[at / SERIES_BLOCK].longest_step < step)
+			first = block_end;
+		for (; first < block_end; first++) {
+			if (view_at(view, first) - view_at(view, first - 1) >= step)
+				return first;
+		}
+	}
+	return end;
+}
+
 /* Narrow the search to about a block from what is in memory, so that one read is enough. */
 static void narrow_by_blocks(const struct view *view, int64_t time, size_t *low, size_t *high)
 {
 	while (*high - *low > 2 * (size_t)SERIES_BLOCK) {
 		size_t middle = (*low + *high) / 2;
-		size_t at = view->first + (view->mirrored ? view->count - 1 - middle : middle);
+		size_t at = view_position(view, middle);
 		const struct series_block *block = &view->series->blocks.at[at / SERIES_BLOCK];
 		int64_t first = block->times ? block->times[0] : block->first;
 

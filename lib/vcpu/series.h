@@ -25,12 +25,15 @@ struct spill {
 struct series_block {
 	int64_t *times; /* NULL if it is in the file */
 	uint64_t offset;
-	int64_t first;
+	/* These are set once it is full. */
+	int64_t first, last;
+	int64_t longest_step; /* that leads to one of its times; until then, INT64_MAX */
 };
 
 struct series {
 	size_t count;
 	VEC(struct series_block) blocks;
+	int64_t *filling; /* the last block's times */
 };
 
 /*
@@ -60,7 +63,7 @@ static inline int series_append(struct series *series, struct spill *spill, int6
 
 	if (!index && series_start_block(series, spill))
 		return -1;
-	vec_last(&series->blocks)->times[index] = time;
+	series->filling[index] = time;
 	series->count++;
 	return 0;
 }
@@ -72,9 +75,15 @@ struct view view_open(const struct series *series, const struct spill *spill, si
 int view_close(struct view *view);
 void view_load(struct view *view, size_t block);
 
+/* From an index in the view to one in its series. */
+static inline size_t view_position(const struct view *view, size_t index)
+{
+	return view->first + (view->mirrored ? view->count - 1 - index : index);
+}
+
 static inline int64_t view_at(struct view *view, size_t index)
 {
-	size_t at = view->first + (view->mirrored ? view->count - 1 - index : index);
+	size_t at = view_position(view, index);
 	int64_t time;
 
 	if (at / SERIES_BLOCK != view->block)
@@ -82,6 +91,15 @@ static inline int64_t view_at(struct view *view, size_t index)
 	time = view->times[at % SERIES_BLOCK];
 	return view->mirrored ? -time : time;
 }
+
+/* Copy @count times from index @first on. */
+void view_copy(struct view *view, size_t first, size_t count, int64_t *times);
+
+/*
+ * The first index from @first up to @end whose time is at least @step after the one before it, or
+ * @end. @first is not 0, and the view is not mirrored.
+ */
+size_t view_find_step(struct view *view, size_t first, size_t end, int64_t step);
 
 size_t view_search(struct view *view, int64_t time, size_t hint);
 

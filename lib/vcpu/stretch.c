@@ -78,7 +78,6 @@ static int compare_legs(const void *a, const void *b)
 
 int stretch_resume(struct track *track, struct stretch *stretch, enum side side, size_t limit)
 {
-	int64_t rate = track->pairing->rate;
 	size_t count = track->events.count;
 	struct bundle bundle = stretch->edges[side];
 	struct path path = { 0 };
@@ -86,7 +85,7 @@ int stretch_resume(struct track *track, struct stretch *stretch, enum side side,
 
 	if (stretch->endings[side] != ENDS_BROKEN)
 		return 0;
-	bundle.rates = span_widen(span_of(rate), rate_drift(rate));
+	bundle.rates = admissible_rates(track->pairing->rate);
 	bundle.host_raw = span_widen(bundle.host_raw, 2 * span_width(bundle.host_raw));
 	if (side == AFTER) {
 		ret = follow(track, &bundle, stretch->end, MIN(limit, count), true, &path);

@@ -19,7 +19,7 @@ int tickrate_add(struct tickrate *tickrate, const struct dat_event *event, bool 
 {
 	uint64_t now_ns = dat_field_value(event, tickrate->now, big_endian);
 
-	if (!now_ns || now_ns > UPTIME_MAX_NS || tickrate->seen++ % tickrate->stride)
+	if (!now_ns || now_ns > UPTIME_MAX_NS || tickrate->seen++ & (tickrate->stride - 1))
 		return 0;
 	if (tickrate->samples.count == SAMPLES_MAX) {
 		tickrate->samples.count /= 2;
@@ -42,9 +42,26 @@ int tickrate_end_stream(struct tickrate *tickrate)
 		    vec_push(&tickrate->rates, rate_of(b->now_ns - a->now_ns, b->raw - a->raw)))
 			return -1;
 	}
-	tickrate->samples.count = tickrate->seen = 0;
+	vec_free(&tickrate->samples);
+	tickrate->seen = 0;
 	tickrate->stride = 1;
 	return 0;
+}
+
+int tickrate_absorb(struct tickrate *tickrate, struct tickrate *from)
+{
+	vec_for_each(rate, &from->rates) {
+		if (vec_push(&tickrate->rates, *rate))
+			return -1;
+	}
+	tickrate_free(from);
+	return 0;
+}
+
+void tickrate_free(struct tickrate *tickrate)
+{
+	vec_free(&tickrate->samples);
+	vec_free(&tickrate->rates);
 }
 
 static int compare_rates(const void *a, const void *b)
@@ -59,7 +76,6 @@ int64_t tickrate_finish(struct tickrate *tickrate)
 	vec_sort(&tickrate->rates, compare_rates);
 	if (tickrate->rates.count)
 		median = tickrate->rates.at[tickrate->rates.count / 2];
-	vec_free(&tickrate->samples);
-	vec_free(&tickrate->rates);
+	tickrate_free(tickrate);
 	return rate_is_valid(median) ? median : 0;
 }

@@ -6,6 +6,7 @@
 #include "vcpu/beam.h"
 #include "vcpu/guest.h"
 #include "vcpu/host.h"
+#include "vcpu/windows.h"
 
 struct pairing {
 	const struct spill *spill;
@@ -32,21 +33,6 @@ static inline struct line line_mirror(struct line line)
 }
 
 struct span track_covered(const struct track *track);
-
-/* The window of an even rank. The first and last have no outer end. */
-static inline struct span window_at(struct view *edges, size_t rank)
-{
-	return (struct span){ rank ? view_at(edges, rank - 1) : -TIME_LIMIT,
-			      rank < edges->count ? view_at(edges, rank) : TIME_LIMIT };
-}
-
-/* Like view_rank(), but the instant of an exit still counts as in the guest. */
-static inline size_t edge_rank(struct view *edges, int64_t host_raw, size_t hint)
-{
-	size_t rank = view_rank(edges, host_raw, hint);
-
-	return rank % 2 && view_at(edges, rank - 1) == host_raw ? rank - 1 : rank;
-}
 
 /* The first offset write after @host_raw, as this track sees it. */
 bool track_next_write(const struct track *track, int64_t host_raw, struct offset_write *write);

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Finding the window or the gap that holds a host time, among a vCPU thread's edges. */
+#ifndef VCPU_WINDOWS_H
+#define VCPU_WINDOWS_H
+
+#include "vcpu/series.h"
+
+#define FINDER_EDGES 512
+
+/* The window of an even rank. The first and last have no outer end. */
+static inline struct span window_at(struct view *edges, size_t rank)
+{
+	return (struct span){ rank ? view_at(edges, rank - 1) : -TIME_LIMIT,
+			      rank < edges->count ? view_at(edges, rank) : TIME_LIMIT };
+}
+
+/* Like view_rank(), but the instant of an exit still counts as in the guest. */
+static inline size_t edge_rank(struct view *edges, int64_t host_raw, size_t hint)
+{
+	size_t rank = view_rank(edges, host_raw, hint);
+
+	return rank % 2 && view_at(edges, rank - 1) == host_raw ? rank - 1 : rank;
+}
+
+/*
+ * For many times that mostly rise. Whether the next one is in the same window is a coin toss, so
+ * this steps over a copy of the nearby edges without branching.
+ */
+struct finder {
+	struct view *edges;
+	size_t first_rank; /* of copy[2] */
+	size_t step; /* from there to the current window */
+	int64_t copy[2 + FINDER_EDGES + 8]; /* beyond the thread's edges, the limits of time */
+};
+
+/* @hint is a guess at the first rank to be found. */
+void finder_open(struct finder *finder, struct view *edges, size_t hint);
+void finder_leap(struct finder *finder, int64_t host_raw);
+
+/* The first window that ends at or after @host_raw. If it starts after it, that is in a gap. */
+static inline struct span finder_seek(struct finder *finder, int64_t host_raw)
+{
+	const int64_t *exit = finder->copy + 2 + finder->step;
+	size_t passed = (size_t)(exit[0] < host_raw) + (exit[2] < host_raw) + (exit[4] < host_raw);
+
+	finder->step += 2 * passed;
+	exit += 2 * passed;
+	if (__builtin_expect(finder->step >= FINDER_EDGES || exit[0] < host_raw ||
+				     exit[-2] >= host_raw,
+			     0)) {
+		finder_leap(finder, host_raw);
+		exit = finder->copy + 2 + finder->step;
+	}
+	return (struct span){ exit[-1], exit[0] };
+}
+
+static inline size_t finder_rank(const struct finder *finder)
+{
+	return finder->first_rank + finder->step;
+}
+
+/* The current window with the gap on each side. */
+static inline struct span finder_neighbours(const struct finder *finder)
+{
+	return (struct span){ finder->copy[finder->step], finder->copy[finder->step + 3] };
+}
+
+#endif
