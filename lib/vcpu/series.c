@@ -39,11 +39,42 @@ void spill_close(struct spill *spill)
 	spill->fd = -1;
 }
 
+/* Returns whether every distance fits. */
+static bool pack(const struct series_block *block, uint32_t *restrict distances)
+{
+	const int64_t *restrict times = block->times;
+	uint64_t bits = 0;
+
+	for (size_t i = 0; i < SERIES_BLOCK; i++) {
+		bits |= times[i] - block->first;
+		distances[i] = times[i] - block->first;
+	}
+	return bits <= UINT32_MAX;
+}
+
+static int read_block(const struct spill *spill, const struct series_block *block, int64_t *restrict times)
+{
+	uint32_t distances[SERIES_BLOCK];
+
+	if (!block->is_packed)
+		return read_at(spill->fd, times, BLOCK_BYTES, block->offset);
+	if (read_at(spill->fd, distances, sizeof(distances), block->offset))
+		return -1;
+	for (size_t i = 0; i < SERIES_BLOCK; i++)
+		times[i] = block->first + distances[i];
+	return 0;
+}
+
 static int spill_block(struct spill *spill, struct series_block *block)
 {
-	block->offset = atomic_fetch_add(&spill->file_size, BLOCK_BYTES);
+	uint32_t distances[SERIES_BLOCK];
+	size_t size;
+
+	block->is_packed = pack(block, distances);
+	size = block->is_packed ? sizeof(distances) : BLOCK_BYTES;
+	block->offset = atomic_fetch_add(&spill->file_size, size);
 	errno = spill->open_errno;
-	if (spill->fd < 0 || write_at(spill->fd, block->times, BLOCK_BYTES, block->offset))
+	if (spill->fd < 0 || write_at(spill->fd, block->is_packed ? (void *)distances : block->times, size, block->offset))
 		return fail("no temporary space in %s: %m; set TMPDIR to a folder with room",
 			    spill_folder());
 	return 0;
@@ -127,7 +158,7 @@ void view_load(struct view *view, size_t block)
 	slot = view->cache ? &view->cache[block % SERIES_CACHE_SLOTS] : NULL;
 	if (slot && slot->block_plus_one != block + 1) {
 		slot->block_plus_one = block + 1;
-		view->failed |= read_at(view->spill->fd, slot->times, BLOCK_BYTES, stored->offset);
+		view->failed |= read_block(view->spill, stored, slot->times);
 	}
 	view->failed |= !slot;
 	view->times = view->failed ? zeros : slot->times;

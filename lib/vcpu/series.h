@@ -12,7 +12,7 @@
 #include "base/vec.h"
 
 #define SERIES_BLOCK 1024
-#define SERIES_CACHE_SLOTS 64
+#define SERIES_CACHE_SLOTS 8
 
 /* Shared by the series of a recording, and by threads. */
 struct spill {
@@ -25,6 +25,7 @@ struct spill {
 struct series_block {
 	int64_t *times; /* NULL if it is in the file */
 	uint64_t offset;
+	bool is_packed; /* there, as 32-bit distances from its first time */
 	/* These are set once it is full. */
 	int64_t first, last;
 	int64_t longest_step; /* that leads to one of its times; until then, INT64_MAX */
