@@ -21,6 +21,7 @@ struct walk {
 	struct order_block block;
 	size_t loaded; /* the block's events, the one before them if any, and those looked ahead at
 			*/
+	bool has_impossible; /* among them */
 	/* Host time since the event before, at the slowest and the fastest rate. */
 	struct span step[ORDER_BLOCK_ROOM];
 	/* Each event's window with the gap on each side. */
@@ -44,6 +45,7 @@ static void name_windows(struct walk *walk, struct line guide, size_t first, siz
 		if (__builtin_expect(host_raw < window.min, 0)) {
 			block->window[i] = walk->neighbours[i] = SPAN_ALL;
 			block->rank[i]--;
+			walk->has_impossible = true;
 		}
 	}
 	walk->rank = finder_rank(&finder);
@@ -55,26 +57,12 @@ static void load(struct walk *walk, const struct leg *leg, size_t first, size_t 
 	const struct leg *last = vec_last(&walk->block.stretch->legs);
 
 	walk->loaded = end - first;
+	walk->has_impossible = false;
 	view_copy(&walk->events, first, walk->loaded, walk->block.guest_raw);
 	leg -= first < leg->first;
 	for (size_t from = first, to; from < end; from = to, leg++) {
 		to = leg == last ? end : MIN(leg->end, end);
 		name_windows(walk, leg->line, from - first, to - first);
-	}
-}
-
-/* From one origin, so that the rounding does not add up. */
-static void measure_steps(struct walk *walk)
-{
-	struct span rates = admissible_rates(walk->alignment->pairing.rate), before = span_of(0);
-	const int64_t *guest_raw = walk->block.guest_raw, origin_guest_raw = guest_raw[0];
-
-	for (size_t i = 1, count = walk->loaded; i < count; i++) {
-		struct span elapsed = { scale_down(guest_raw[i] - origin_guest_raw, rates.min),
-					scale_up(guest_raw[i] - origin_guest_raw, rates.max) };
-
-		walk->step[i] = (struct span){ elapsed.min - before.min, elapsed.max - before.max };
-		before = elapsed;
 	}
 }
 
@@ -94,19 +82,48 @@ static inline struct span from_guide(const struct order_block *block, size_t i, 
 			      limits.max - block->guide_host_raw[i] };
 }
 
-/* Where each event can be if every window is named rightly. */
-static void sweep_named(struct walk *walk)
+/* Measure the steps, and carry the windows forward. */
+static void sweep_named_forward(struct walk *walk)
 {
 	struct order_block *block = &walk->block;
-	struct span *named = block->named_host_raw;
-	struct span limits = named[0] =
-		block->first ? walk->carry.named_host_raw : block->window[0];
-	size_t count = walk->loaded;
+	struct span rates = admissible_rates(walk->alignment->pairing.rate), before = span_of(0);
+	struct span limits = block->first ? walk->carry.named_host_raw : block->window[0];
+	int64_t origin_guest_raw = block->guest_raw[0];
 
-	for (size_t i = 1; i < count; i++)
-		named[i] = limits = span_meet(block->window[i], carry_on(limits, walk->step[i]));
-	for (size_t i = count - 1; i--;)
-		named[i] = limits = span_meet(named[i], carry_back(limits, walk->step[i + 1]));
+	block->named_host_raw[0] = limits;
+	for (size_t i = 1, count = walk->loaded; i < count; i++) {
+		/* From one origin, so that the rounding does not add up. */
+		int64_t run_guest_raw = block->guest_raw[i] - origin_guest_raw;
+		struct span elapsed = { scale_down(run_guest_raw, rates.min),
+					scale_up(run_guest_raw, rates.max) };
+		struct span step = { elapsed.min - before.min, elapsed.max - before.max };
+
+		walk->step[i] = step;
+		block->named_host_raw[i] = limits =
+			span_meet(block->window[i], carry_on(limits, step));
+		before = elapsed;
+	}
+}
+
+/* Carry them back. Returns how far before and after the guide that leaves the block's events. */
+static struct span sweep_named_back(struct walk *walk)
+{
+	struct order_block *block = &walk->block;
+	struct span *named = block->named_host_raw, limits = named[walk->loaded - 1];
+	struct span range = span_of(0);
+	int64_t crossed = 0;
+	size_t i = walk->loaded;
+
+	for (; i > block->end; i--)
+		limits = carry_back(span_meet(named[i - 1], limits), walk->step[i - 1]);
+	for (size_t first = block->first; i-- > first;) {
+		named[i] = limits = span_meet(named[i], limits);
+		range = span_join(range, from_guide(block, i, limits));
+		/* Limits that cross show that some window is named wrongly. */
+		crossed = MAX(crossed, limits.min - limits.max);
+		limits = carry_back(limits, walk->step[i]);
+	}
+	return span_join(range, span_widen(span_of(0), crossed));
 }
 
 static int64_t leave_far_gap(struct walk *walk, size_t i, int64_t limit, bool upper)
@@ -149,19 +166,8 @@ static bool sweep_sure(struct walk *walk)
 }
 
 /* How far before and after the guide the truth is assumed to stay. */
-static struct span capture_range(const struct order_block *block, int64_t spread_host_raw)
+static struct span capture_range(struct span range, int64_t spread_host_raw)
 {
-	struct span range = span_of(0);
-	int64_t crossed = 0;
-
-	for (size_t i = block->first; i < block->end; i++) {
-		struct span named = block->named_host_raw[i];
-
-		range = span_join(range, from_guide(block, i, named));
-		/* Limits that cross show that some window is named wrongly. */
-		crossed = MAX(crossed, named.min - named.max);
-	}
-	range = span_join(range, span_widen(span_of(0), crossed));
 	range.min = time_clamp((wide_t)range.min + range.min / 2 - 1);
 	range.max = time_clamp((wide_t)range.max + range.max / 2 + 1);
 	return span_join(range, span_widen(span_of(0), spread_host_raw));
@@ -175,42 +181,34 @@ static void open_up(struct order_block *block, struct span range)
 						    time_add(block->guide_host_raw[i], range.max) };
 }
 
-/* Allow for the rounding of elapsed times. Returns whether any event has no place left. */
-static bool round_outward(struct order_block *block)
-{
-	bool crossed = false;
-
-	for (size_t i = 0, end = block->end; i < end; i++) {
-		struct span sure = block->host_raw[i];
-
-		crossed |= span_is_empty(sure);
-		block->host_raw[i] = (struct span){ sure.min - (sure.min > -TIME_LIMIT),
-						    sure.max + (sure.max < TIME_LIMIT) };
-	}
-	return crossed;
-}
-
-static void summarize(struct order_block *block, struct block_carry carry)
+/*
+ * Widen the limits by a tick for the rounding of elapsed times, and summarize them. Returns whether
+ * every event had a place left.
+ */
+static bool finish_block(struct order_block *block)
 {
 	struct span possible = SPAN_EMPTY, safe = SPAN_ALL;
 	size_t first = block->first, last = block->end - 1;
-	bool has_impossible = false;
+	bool crossed = span_is_empty(block->host_raw[0]);
 
 	for (size_t i = first; i <= last; i++) {
 		struct span sure = block->host_raw[i];
 
+		crossed |= span_is_empty(sure);
+		sure.min -= sure.min > -TIME_LIMIT;
+		sure.max += sure.max < TIME_LIMIT;
+		block->host_raw[i] = sure;
 		possible = span_join(possible, from_guide(block, i, sure));
 		safe = span_meet(safe, from_guide(block, i, span_meet(sure, block->window[i])));
-		has_impossible |= order_is_impossible(block, i);
 	}
 	block->summary = (struct block_summary){
 		.count = block->end - first,
 		.guest_raw = { block->guest_raw[first], block->guest_raw[last] },
 		.guide_host_raw = { block->guide_host_raw[first], block->guide_host_raw[last] },
 		.possible_host_raw = possible,
-		.safe_host_raw = has_impossible || !span_is_bounded(possible) ? SPAN_EMPTY : safe,
-		.carry = carry,
+		.safe_host_raw = span_is_bounded(possible) ? safe : SPAN_EMPTY,
 	};
+	return !crossed;
 }
 
 static void solve_block(struct walk *walk, int64_t spread_host_raw)
@@ -219,9 +217,8 @@ static void solve_block(struct walk *walk, int64_t spread_host_raw)
 	size_t end = block->end;
 	struct span range;
 
-	measure_steps(walk);
-	sweep_named(walk);
-	range = capture_range(block, spread_host_raw);
+	sweep_named_forward(walk);
+	range = capture_range(sweep_named_back(walk), spread_host_raw);
 	open_up(block, range);
 	for (size_t i = end; i < walk->loaded; i++)
 		block->host_raw[i] = SPAN_ALL;
@@ -231,11 +228,14 @@ static void solve_block(struct walk *walk, int64_t spread_host_raw)
 		sweeps++;
 	walk->carry =
 		(struct block_carry){ block->named_host_raw[end - 1], block->host_raw[end - 1] };
-	if (round_outward(block)) {
-		open_up(block, span_widen(range, 1));
+	if (!finish_block(block)) {
+		open_up(block, range);
+		finish_block(block);
 		walk->carry.named_host_raw = walk->carry.sure_host_raw = block->host_raw[end - 1];
 	}
-	summarize(block, walk->carry);
+	if (walk->has_impossible)
+		block->summary.safe_host_raw = SPAN_EMPTY;
+	block->summary.carry = walk->carry;
 }
 
 static bool summary_is_enough(struct walk *walk)

@@ -52,7 +52,8 @@ static bool pack(const struct series_block *block, uint32_t *restrict distances)
 	return bits <= UINT32_MAX;
 }
 
-static int read_block(const struct spill *spill, const struct series_block *block, int64_t *restrict times)
+static int read_block(const struct spill *spill, const struct series_block *block,
+		      int64_t *restrict times)
 {
 	uint32_t distances[SERIES_BLOCK];
 
@@ -74,7 +75,9 @@ static int spill_block(struct spill *spill, struct series_block *block)
 	size = block->is_packed ? sizeof(distances) : BLOCK_BYTES;
 	block->offset = atomic_fetch_add(&spill->file_size, size);
 	errno = spill->open_errno;
-	if (spill->fd < 0 || write_at(spill->fd, block->is_packed ? (void *)distances : block->times, size, block->offset))
+	if (spill->fd < 0 ||
+	    write_at(spill->fd, block->is_packed ? (void *)distances : block->times, size,
+		     block->offset))
 		return fail("no temporary space in %s: %m; set TMPDIR to a folder with room",
 			    spill_folder());
 	return 0;
