@@ -79,6 +79,7 @@ offline_sources = files(
   'vcpu/beam.c',
   'vcpu/follow.c',
   'vcpu/guest.c',
+  'vcpu/guestscan.c',
   'vcpu/host.c',
   'vcpu/hostscan.c',
   'vcpu/order.c',

@@ -57,8 +57,8 @@ static int take_block(struct dat_cursor *cursor, struct dat_block *block)
 		return -1;
 	cursor->next_offset = block->packed.offset + block->packed.size;
 	cursor->chunks_left--;
-	/* trace-cmd 3.1 leaves the 4-byte chunk count out of the size. */
-	if (cursor->next_offset > cursor->extent.offset + cursor->extent.size + 4)
+	if (cursor->next_offset >
+	    cursor->extent.offset + cursor->extent.size + DAT_EXTENT_SLACK_BYTES)
 		return fail("damaged: a chunk runs past its CPU's data");
 	return 0;
 }
@@ -187,6 +187,32 @@ int dat_cursor_next_any(struct dat_cursor *cursor)
 		ret = read_record(cursor);
 	} while (!ret);
 	return ret < 0 ? damaged_record(cursor) : 1;
+}
+
+static inline size_t read_burst(struct dat_cursor *cursor, struct dat_event *events,
+				bool big_endian)
+{
+	const uint8_t *at = cursor->at, *end = cursor->end, *next;
+	struct dat_event event = cursor->event;
+	size_t count = 0;
+
+	for (;; at = next) {
+		events[count++] = event;
+		next = count < DAT_BURST_EVENTS ? read_short_event(at, end, big_endian, &event)
+						: NULL;
+		if (!next)
+			break;
+	}
+	cursor->at = at;
+	cursor->event = events[count - 1];
+	return count;
+}
+
+size_t dat_cursor_burst(struct dat_cursor *cursor, struct dat_event events[DAT_BURST_EVENTS])
+{
+	/* As constants, so that each byte order gets a loop of its own. */
+	return cursor->big_endian ? read_burst(cursor, events, true)
+				  : read_burst(cursor, events, false);
 }
 
 int dat_cursor_skip_to(struct dat_cursor *cursor, uint64_t offset)

@@ -6,6 +6,10 @@
 #include "dat/codec.h"
 
 #define DAT_EVENT_BYTES_MIN 8 /* the fields that every event starts with */
+#define DAT_BURST_EVENTS 256
+/* A cursor may read this far past its extent: trace-cmd 3.1 leaves the chunk count out of the size.
+ */
+#define DAT_EXTENT_SLACK_BYTES 4
 #define RECORD_DELTA_BITS 27
 
 enum record_type {
@@ -64,26 +68,26 @@ static inline struct record_header record_header_at(const uint8_t *at, bool big_
 	return (struct record_header){ word & 31, word >> 5 };
 }
 
-/* Move on if the next record is a sound, short event on the same page, as nearly all are. */
-static inline bool dat_cursor_next_short(struct dat_cursor *cursor)
+/*
+ * If the record at @at is a sound, short event, as nearly all are, move @event on to it and return
+ * its end. Otherwise return NULL.
+ */
+static inline const uint8_t *read_short_event(const uint8_t *at, const uint8_t *end,
+					      bool big_endian, struct dat_event *event)
 {
-	const uint8_t *at = cursor->at;
 	struct record_header header;
+	uint32_t size;
 
-	if (cursor->end - at < 4)
-		return false;
-	header = record_header_at(at, cursor->big_endian);
-	if (header.type < DAT_EVENT_BYTES_MIN / 4 || header.type >= RECORD_PADDING ||
-	    4 + 4 * header.type > cursor->end - at ||
-	    cursor->event.raw + header.delta_raw > TIME_LIMIT)
-		return false;
-	cursor->at = at + 4 + 4 * header.type;
-	cursor->event.raw += header.delta_raw;
-	cursor->event.data = at + 4;
-	cursor->event.size = 4 * header.type;
-	cursor->event.type = load_uint(at + 4, 2, cursor->big_endian);
-	cursor->event.after_loss = false;
-	return true;
+	if (end - at < 4)
+		return NULL;
+	header = record_header_at(at, big_endian);
+	size = 4 * header.type;
+	if (size < DAT_EVENT_BYTES_MIN || header.type >= RECORD_PADDING || 4 + size > end - at ||
+	    event->raw + header.delta_raw > TIME_LIMIT)
+		return NULL;
+	*event = (struct dat_event){ event->raw + header.delta_raw, at + 4, size,
+				     load_uint(at + 4, 2, big_endian), false };
+	return at + 4 + size;
 }
 
 int dat_cursor_next_any(struct dat_cursor *cursor);
@@ -91,11 +95,28 @@ int dat_cursor_next_any(struct dat_cursor *cursor);
 /* Returns 1 with the next event in cursor->event, 0 at the end, or -1. */
 static inline int dat_cursor_next(struct dat_cursor *cursor)
 {
-	return dat_cursor_next_short(cursor) ? 1 : dat_cursor_next_any(cursor);
+	const uint8_t *next =
+		read_short_event(cursor->at, cursor->end, cursor->big_endian, &cursor->event);
+
+	if (!next)
+		return dat_cursor_next_any(cursor);
+	cursor->at = next;
+	return 1;
 }
+
+/*
+ * Copy the cursor's event and some that follow on its page, and move the cursor to the last of
+ * them. Time does not go back among them. Returns their number, which is at least 1.
+ */
+size_t dat_cursor_burst(struct dat_cursor *cursor, struct dat_event events[DAT_BURST_EVENTS]);
 
 /* Pass over all that starts before byte @offset, but for the last chunk, without unpacking it. */
 int dat_cursor_skip_to(struct dat_cursor *cursor, uint64_t offset);
+
+static inline bool dat_same_task(const struct dat_event *a, const struct dat_event *b)
+{
+	return !memcmp(a->data + 4, b->data + 4, 4);
+}
 
 static inline int32_t dat_event_pid(const struct dat_event *event, bool big_endian)
 {

@@ -91,6 +91,14 @@ void dat_stream_close(struct dat_stream *stream)
 	stream->current = NULL;
 }
 
+size_t dat_stream_burst(struct dat_stream *stream, struct dat_event events[DAT_BURST_EVENTS])
+{
+	size_t count = dat_cursor_burst(&stream->current->cursor, events);
+
+	stream->current->host_raw = events[count - 1].raw;
+	return count;
+}
+
 int dat_stream_next(struct dat_stream *stream)
 {
 	struct merge_node winner;

@@ -42,18 +42,9 @@ void dat_stream_close(struct dat_stream *stream);
 int dat_stream_next(struct dat_stream *stream);
 
 /*
- * Move stream->current on within its page, out of turn. No other lane has an event to come that is
- * earlier than the one that dat_stream_next() last gave. For a lane without a shift or a
- * switch_type.
+ * dat_cursor_burst() on stream->current, which has neither a shift nor a switch_type. All but the
+ * first of these events come out of turn.
  */
-static inline bool dat_stream_run_ahead(struct dat_stream *stream)
-{
-	struct lane *lane = stream->current;
-
-	if (!dat_cursor_next_short(&lane->cursor))
-		return false;
-	lane->host_raw = lane->cursor.event.raw;
-	return true;
-}
+size_t dat_stream_burst(struct dat_stream *stream, struct dat_event events[DAT_BURST_EVENTS]);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "pass/gather.h"
+#include "vcpu/guestscan.h"
 #include "vcpu/hostscan.h"
 
 void recording_init(struct recording *recording)
@@ -32,18 +33,23 @@ void recording_free(struct recording *recording)
 	fileset_close(&recording->files);
 }
 
-/* The host is one job, the first since it is the longest. Each guest CPU is another. */
-static int scan_part(void *context, size_t job)
+struct scans {
+	struct recording *recording;
+	struct guest_scan *guests;
+};
+
+/* The host is the first job, since it is by far the longest. The guests' jobs follow. */
+static int scan_job(void *context, size_t job)
 {
-	struct recording *recording = context;
-	struct guest *guest = recording->guests.at;
+	struct recording *recording = ((struct scans *)context)->recording;
+	struct guest_scan *guest = ((struct scans *)context)->guests;
 
 	if (!job--)
 		return host_scan(&recording->host, fileset_host(&recording->files)->file,
 				 &recording->spill);
-	for (; job >= guest->timeline.cpus.count; guest++)
-		job -= guest->timeline.cpus.count;
-	return guest_cpu_scan(&guest->timeline.cpus.at[job], guest->trace->file, &recording->spill);
+	for (; job >= guest->job_count; guest++)
+		job -= guest->job_count;
+	return guest_scan_job(guest, job);
 }
 
 static int add_cpus(struct guest *guest)
@@ -57,29 +63,36 @@ static int add_cpus(struct guest *guest)
 
 static int scan_files(struct recording *recording)
 {
-	size_t jobs = 1;
+	size_t count = recording->guests.count, jobs = 1;
+	struct scans scans = { recording, alloc_zeroed(count, sizeof(*scans.guests)) };
+	int ret = scans.guests ? 0 : -1;
 
-	for (size_t i = 1; i < recording->files.traces.count; i++) {
-		struct guest *guest = vec_add(&recording->guests);
+	for (size_t i = 0; !ret && i < count; i++) {
+		struct guest *guest = &recording->guests.at[i];
 
-		if (!guest)
-			return -1;
-		guest->trace = &recording->files.traces.at[i];
-		if (guest_timeline_open(&guest->timeline, guest->trace->file))
-			return -1;
-		jobs += guest->timeline.cpus.count;
+		ret = guest_scan_open(&scans.guests[i], &guest->timeline, guest->trace->file,
+				      &recording->spill);
+		jobs += scans.guests[i].job_count;
 	}
-	if (parallel_for(jobs, scan_part, recording))
-		return -1;
-	vec_for_each(guest, &recording->guests) {
-		if (guest_timeline_finish(&guest->timeline) || add_cpus(guest))
-			return -1;
+	if (!ret)
+		ret = parallel_for(jobs, scan_job, &scans);
+	for (size_t i = 0; scans.guests && i < count; i++) {
+		if (!ret &&
+		    (guest_scan_finish(&scans.guests[i]) || add_cpus(&recording->guests.at[i])))
+			ret = -1;
+		guest_scan_free(&scans.guests[i]);
 	}
-	return 0;
+	free(scans.guests);
+	return ret;
 }
 
 int recording_solve(struct recording *recording)
 {
+	for (size_t i = 1; i < recording->files.traces.count; i++) {
+		if (vec_push(&recording->guests,
+			     (struct guest){ .trace = &recording->files.traces.at[i] }))
+			return -1;
+	}
 	if (scan_files(recording) || gather_evidence(recording))
 		return -1;
 	vec_for_each(guest, &recording->guests) {

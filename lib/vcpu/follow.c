@@ -10,9 +10,9 @@
 #define CALM_NATS 20.0
 #define TAIL_NATS 8.0
 
-/* Most false starts break sooner than this, and are not worth setting up a skim for. */
-#define SKIM_AFTER_EVENTS 32
-#define SKIM_EVENTS 512
+/* A skim grows while it succeeds. Most false starts break before the first. */
+#define SKIM_EVENTS_MIN 32
+#define SKIM_EVENTS_MAX 1024
 /* Covers the rounding of a cone to integers. */
 #define SKIM_SLACK_HOST_RAW 3
 
@@ -156,8 +156,8 @@ static size_t skim(struct follower *follower, const struct cone *cone, size_t fi
 		   int64_t plain_to)
 {
 	const struct beam *beam = follower->beam;
-	int64_t guest_raw[SKIM_EVENTS], width_host_raw;
-	struct span windows[SKIM_EVENTS], start, end;
+	int64_t guest_raw[SKIM_EVENTS_MAX], width_host_raw;
+	struct span windows[SKIM_EVENTS_MAX], start, end;
 	size_t rank = follower->rank, entered = 0, placed;
 	struct finder finder;
 	struct line low;
@@ -311,13 +311,17 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 		int ret;
 
 		if (has_cone && span.max < plain_to && place_plainly(follower, guest_raw, span)) {
-			size_t skimmed = 0;
+			if (++plain_count >= SKIM_EVENTS_MIN && index + 1 < end) {
+				size_t wanted =
+					MIN(MIN(plain_count, SKIM_EVENTS_MAX), end - index - 1);
+				size_t skimmed = skim(follower, &cone, index + 1, wanted, plain_to);
 
-			if (++plain_count >= SKIM_AFTER_EVENTS && index + 1 < end)
-				skimmed = skim(follower, &cone, index + 1,
-					       MIN(end - index - 1, SKIM_EVENTS), plain_to);
-			index += skimmed;
-			track->effort += skimmed;
+				index += skimmed;
+				track->effort += skimmed;
+				plain_count = skimmed < wanted
+						      ? plain_count / 4
+						      : MIN(2 * plain_count, SKIM_EVENTS_MAX);
+			}
 			continue;
 		}
 		cone = polygon_cone(&follower->beam->at[0], place);

@@ -5,7 +5,6 @@
 
 #include "dat/file.h"
 #include "vcpu/series.h"
-#include "vcpu/tickrate.h"
 
 /* A part of the series in which raw time only rises. Runs share no raw time. */
 struct run {
@@ -33,8 +32,6 @@ struct guest_cpu {
 	VEC(struct span) ties_guest_raw;
 	struct span guest_raw;
 	uint64_t event_count;
-	const struct dat_cpu_data *data; /* in the top buffer, or NULL */
-	struct tickrate tickrate; /* until the timeline is finished */
 };
 
 struct guest_timeline {
@@ -43,10 +40,6 @@ struct guest_timeline {
 	int64_t hrtimer_ns_per_tick; /* a rate, or 0 */
 };
 
-/* Open it, scan each CPU, on as many threads as wanted, and finish it. */
-int guest_timeline_open(struct guest_timeline *guest, const struct dat_file *file);
-int guest_cpu_scan(struct guest_cpu *cpu, const struct dat_file *file, struct spill *spill);
-int guest_timeline_finish(struct guest_timeline *guest);
 void guest_timeline_free(struct guest_timeline *guest);
 
 #endif

@@ -9,7 +9,6 @@
 #include "vcpu/hostscan.h"
 #include "vcpu/tickrate.h"
 
-#define BURST_EVENTS 256
 #define WRITES_MAX 4096
 #define NO_EXIT (-1)
 
@@ -34,14 +33,6 @@ struct scan {
 	VEC(struct queue) queues; /* one for each thread */
 	int64_t *reached_host_raw; /* one for each lane */
 	int64_t horizon_host_raw; /* all that is earlier has been read */
-};
-
-/* What one thread did on one CPU in a burst. */
-struct stay {
-	int64_t floor_host_raw; /* keeps edges sorted even if the CPU's time goes back */
-	struct vcpu_thread *thread;
-	size_t count;
-	struct crossing *crossings;
 };
 
 static const char *const scanned_events[] = { "kvm_entry", "kvm_exit", "kvm_write_tsc_offset",
@@ -119,29 +110,28 @@ static int drain(struct scan *scan, struct vcpu_thread *thread, struct queue *qu
 	return 0;
 }
 
-static int end_stay(struct scan *scan, struct stay stay)
+/* Merge @count sorted crossings into the thread's queue. */
+static int enqueue(struct scan *scan, struct vcpu_thread *thread, const struct crossing *added,
+		   size_t count)
 {
+	struct queue *queue = &scan->queues.at[thread - scan->host->threads.at];
 	struct crossing *crossings;
-	struct queue *queue;
 	size_t queued;
 
-	if (!stay.count)
-		return 0;
-	queue = &scan->queues.at[stay.thread - scan->host->threads.at];
-	if (drain(scan, stay.thread, queue) ||
-	    vec_reserve(&queue->crossings, queue->crossings.count + stay.count))
+	if (drain(scan, thread, queue) ||
+	    vec_reserve(&queue->crossings, queue->crossings.count + count))
 		return -1;
 	crossings = queue->crossings.at;
 	queued = queue->crossings.count;
-	queue->crossings.count += stay.count;
-	while (queued && stay.count) {
-		struct crossing *place = &crossings[queued + stay.count - 1];
+	queue->crossings.count += count;
+	while (queued && count) {
+		struct crossing *place = &crossings[queued + count - 1];
 
-		*place = crossings[queued - 1].host_raw > stay.crossings[stay.count - 1].host_raw
+		*place = crossings[queued - 1].host_raw > added[count - 1].host_raw
 				 ? crossings[--queued]
-				 : stay.crossings[--stay.count];
+				 : added[--count];
 	}
-	memcpy(crossings, stay.crossings, stay.count * sizeof(*crossings));
+	memcpy(crossings, added, count * sizeof(*crossings));
 	return 0;
 }
 
@@ -164,72 +154,90 @@ static struct vcpu_thread *thread_of(struct scan *scan, int32_t tid)
 	return vec_last(&host->threads);
 }
 
-static int note_write(struct scan *scan, struct vcpu_thread *thread, const struct dat_event *event)
+static int note_write(struct scan *scan, const struct dat_event *event)
 {
+	struct vcpu_thread *thread = thread_of(scan, dat_event_pid(event, scan->big_endian));
 	int64_t step = (int64_t)(dat_field_value(event, scan->next_offset, scan->big_endian) -
 				 dat_field_value(event, scan->previous_offset, scan->big_endian));
 
+	if (!thread)
+		return -1;
 	if (!step || !time_is_valid(step) || thread->writes.count >= WRITES_MAX)
 		return 0;
 	return vec_push(&thread->writes, (struct offset_write){ event->raw, step });
 }
 
-static int start_stay(struct scan *scan, struct stay *stay, int32_t tid)
+static bool is_crossing(const struct scan *scan, const struct dat_event *event)
 {
-	if (end_stay(scan, *stay))
-		return -1;
-	stay->count = 0;
-	stay->thread = thread_of(scan, tid);
-	return stay->thread ? 0 : -1;
+	return (event->type == scan->exit_type) | (event->type == scan->entry_type);
 }
 
-/* All but the crossings. */
-static int scan_other(struct scan *scan, struct stay *stay, const struct dat_event *event)
+static int scan_other(struct scan *scan, const struct dat_event *event)
 {
-	if (event->type != scan->write_type)
-		return tickrate_see(&scan->tickrate, event, scan->big_endian);
-	if (start_stay(scan, stay, dat_event_pid(event, scan->big_endian)))
-		return -1;
-	return note_write(scan, stay->thread, event);
+	return event->type == scan->write_type
+		       ? note_write(scan, event)
+		       : tickrate_see(&scan->tickrate, event, scan->big_endian);
 }
 
-static inline int scan_event(struct scan *scan, struct stay *stay, const struct dat_event *event)
+static void find_vcpu_id(const struct scan *scan, struct vcpu_thread *thread,
+			 const struct dat_event *event, const struct dat_event *end)
 {
-	int32_t tid = dat_event_pid(event, scan->big_endian);
-	bool is_exit = event->type == scan->exit_type;
-
-	if (!is_exit && event->type != scan->entry_type)
-		return scan_other(scan, stay, event);
-	if ((!stay->thread || stay->thread->tid != tid) && start_stay(scan, stay, tid))
-		return -1;
-	if (stay->thread->vcpu_id < 0 && !is_exit && dat_has_field(event, scan->vcpu_id))
-		stay->thread->vcpu_id =
-			(int32_t)dat_field_value(event, scan->vcpu_id, scan->big_endian);
-	stay->crossings[stay->count++] =
-		(struct crossing){ MAX(event->raw, stay->floor_host_raw), is_exit };
-	return 0;
+	for (; thread->vcpu_id < 0 && event < end && scan->vcpu_id.size; event++) {
+		if (event->type == scan->entry_type && dat_has_field(event, scan->vcpu_id))
+			thread->vcpu_id =
+				(int32_t)dat_field_value(event, scan->vcpu_id, scan->big_endian);
+	}
 }
 
-/* Time does not go back within a burst. */
-static int scan_burst(struct scan *scan, struct dat_stream *stream)
+/*
+ * From the crossing @first on, up to one by another thread or @end. No time is taken to be before
+ * @floor_host_raw. Returns where it stopped, or NULL.
+ */
+static const struct dat_event *scan_stay(struct scan *scan, const struct dat_event *first,
+					 const struct dat_event *end, int64_t floor_host_raw)
 {
-	struct crossing crossings[BURST_EVENTS];
-	struct stay stay = { .crossings = crossings };
-	const struct lane *lane = stream->current;
-	int64_t *reached_host_raw = &scan->reached_host_raw[lane - stream->lanes.at];
-	int64_t first_host_raw = lane->host_raw;
+	struct crossing crossings[DAT_BURST_EVENTS];
+	const struct dat_event *event;
+	struct vcpu_thread *thread;
 	size_t count = 0;
 
-	scan->horizon_host_raw = MAX(scan->horizon_host_raw, first_host_raw);
-	stay.floor_host_raw = MAX(scan->horizon_host_raw, *reached_host_raw);
-	do {
-		if (scan_event(scan, &stay, &lane->cursor.event))
+	for (event = first; event < end; event++) {
+		if (!is_crossing(scan, event)) {
+			if (scan_other(scan, event))
+				return NULL;
+		} else if (dat_same_task(event, first)) {
+			crossings[count++] = (struct crossing){ MAX(event->raw, floor_host_raw),
+								event->type == scan->exit_type };
+		} else {
+			break;
+		}
+	}
+	thread = thread_of(scan, dat_event_pid(first, scan->big_endian));
+	if (!thread || enqueue(scan, thread, crossings, count))
+		return NULL;
+	find_vcpu_id(scan, thread, first, event);
+	return event;
+}
+
+static int scan_burst(struct scan *scan, struct dat_stream *stream)
+{
+	int64_t *reached_host_raw = &scan->reached_host_raw[stream->current - stream->lanes.at];
+	struct dat_event events[DAT_BURST_EVENTS];
+	const struct dat_event *event = events, *end = events + dat_stream_burst(stream, events);
+	struct span host_raw = { events[0].raw, end[-1].raw };
+
+	scan->host->host_raw = span_join(scan->host->host_raw, host_raw);
+	scan->horizon_host_raw = MAX(scan->horizon_host_raw, host_raw.min);
+	while (event && event < end) {
+		/* The floor keeps edges sorted even if a CPU's time goes back. */
+		if (is_crossing(scan, event))
+			event = scan_stay(scan, event, end,
+					  MAX(scan->horizon_host_raw, *reached_host_raw));
+		else if (scan_other(scan, event++))
 			return -1;
-	} while (++count < BURST_EVENTS && dat_stream_run_ahead(stream));
-	*reached_host_raw = MAX(*reached_host_raw, lane->host_raw);
-	scan->host->host_raw =
-		span_join(scan->host->host_raw, (struct span){ first_host_raw, lane->host_raw });
-	return end_stay(scan, stay);
+	}
+	*reached_host_raw = MAX(*reached_host_raw, host_raw.max);
+	return event ? 0 : -1;
 }
 
 static int compare_writes(const void *a, const void *b)

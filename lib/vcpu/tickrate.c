@@ -48,13 +48,12 @@ int tickrate_end_stream(struct tickrate *tickrate)
 	return 0;
 }
 
-int tickrate_absorb(struct tickrate *tickrate, struct tickrate *from)
+int tickrate_absorb(struct tickrate *tickrate, const struct tickrate *from)
 {
 	vec_for_each(rate, &from->rates) {
 		if (vec_push(&tickrate->rates, *rate))
 			return -1;
 	}
-	tickrate_free(from);
 	return 0;
 }
 

@@ -33,8 +33,8 @@ static inline int tickrate_see(struct tickrate *tickrate, const struct dat_event
 /* Call between streams whose counters may differ. */
 int tickrate_end_stream(struct tickrate *tickrate);
 
-/* Take over what the ended streams of @from showed, and free it. */
-int tickrate_absorb(struct tickrate *tickrate, struct tickrate *from);
+/* Add what the ended streams of @from showed. */
+int tickrate_absorb(struct tickrate *tickrate, const struct tickrate *from);
 void tickrate_free(struct tickrate *tickrate);
 
 /* Nanoseconds per tick as a rate, or 0 if unknown. Frees @tickrate. */

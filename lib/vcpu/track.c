@@ -88,20 +88,26 @@ static double decoy_surprise(struct track *track, struct line line, size_t first
 			     double enough)
 {
 	struct span covered = track_covered(track);
-	double counts[2] = { 0, 0 }; /* of windows and of gaps that hold events */
-	size_t rank = 0, counted = SIZE_MAX, i;
+	size_t counted = SIZE_MAX, all = 0, gaps = 0, i; /* windows and gaps that hold events */
+	struct finder finder;
 
-	for (i = first; i < end && i - first < DECOY_EVENTS_MAX && counts[1] < 2 * enough; i++) {
+	finder_open(&finder, &track->edges, 0);
+	end = MIN(end, first + DECOY_EVENTS_MAX);
+	for (i = first; i < end && (double)gaps < 2 * enough; i++) {
 		int64_t host_raw = line_at(&line, view_at(&track->events, i));
+		bool in_gap;
+		size_t rank;
 
 		if (!span_holds(covered, host_raw))
 			continue;
-		rank = edge_rank(&track->edges, host_raw, rank);
-		counts[rank % 2] += rank != counted;
+		in_gap = host_raw < finder_seek(&finder, host_raw).min;
+		rank = finder_rank(&finder) - in_gap;
+		all += rank != counted;
+		gaps += in_gap & (rank != counted);
 		counted = rank;
 	}
 	track->effort += i - first;
-	return (counts[0] + counts[1]) * log((counts[0] + counts[1] + 1) / (counts[0] + 1));
+	return (double)all * log((double)(all + 1) / (double)(all - gaps + 1));
 }
 
 static int compare_doubles(const void *a, const void *b)

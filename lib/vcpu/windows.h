@@ -6,6 +6,7 @@
 #include "vcpu/series.h"
 
 #define FINDER_EDGES 512
+#define FINDER_SPARE_EDGES 8 /* that a step may look at beyond its reach */
 
 /* The window of an even rank. The first and last have no outer end. */
 static inline struct span window_at(struct view *edges, size_t rank)
@@ -30,7 +31,9 @@ struct finder {
 	struct view *edges;
 	size_t first_rank; /* of copy[2] */
 	size_t step; /* from there to the current window */
-	int64_t copy[2 + FINDER_EDGES + 8]; /* beyond the thread's edges, the limits of time */
+	size_t reach; /* the steps that the copy serves; it grows, so that a short use is cheap */
+	int64_t copy[2 + FINDER_EDGES +
+		     FINDER_SPARE_EDGES]; /* beyond the thread's edges, the limits of time */
 };
 
 /* @hint is a guess at the first rank to be found. */
@@ -45,7 +48,7 @@ static inline struct span finder_seek(struct finder *finder, int64_t host_raw)
 
 	finder->step += 2 * passed;
 	exit += 2 * passed;
-	if (__builtin_expect(finder->step >= FINDER_EDGES || exit[0] < host_raw ||
+	if (__builtin_expect(finder->step >= finder->reach || exit[0] < host_raw ||
 				     exit[-2] >= host_raw,
 			     0)) {
 		finder_leap(finder, host_raw);
