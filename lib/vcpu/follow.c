@@ -173,8 +173,10 @@ static size_t skim(struct follower *follower, const struct cone *cone, size_t fi
 	for (placed = 0; placed < count; placed++) {
 		int64_t host_raw = line_at(&low, guest_raw[placed]);
 		struct span window = finder_seek(&finder, host_raw);
+		struct span allowed = { window.min, MIN(window.max, plain_to - 1) };
 
-		if (host_raw < window.min || host_raw + width_host_raw >= MIN(window.max, plain_to))
+		if (!span_covers(allowed, (struct span){ host_raw, host_raw + width_host_raw }) &&
+		    !span_covers(allowed, cone_at(cone, beam_place(beam, guest_raw[placed]))))
 			break;
 		windows[placed] = window;
 		entered += finder_rank(&finder) != rank;

@@ -146,21 +146,35 @@ static inline struct span leave_gaps(struct walk *walk, size_t i, struct span li
 	return inside;
 }
 
-/* Carry limits forward and back. Returns whether gaps moved any on the way back. */
-static bool sweep_sure(struct walk *walk)
-{
-	struct span *sure = walk->block.host_raw, limits = sure[0] = leave_gaps(walk, 0, sure[0]);
-	size_t count = walk->loaded;
-	int64_t moved = 0;
+/* Indexes in a block, from @first up to @end. */
+struct part {
+	size_t first, end;
+};
 
-	for (size_t i = 1; i < count; i++)
-		sure[i] = limits =
-			leave_gaps(walk, i, span_meet(sure[i], carry_on(limits, walk->step[i])));
-	for (size_t i = count - 1; i--;) {
+/*
+ * Carry the limits of @changed forward and back, as far as they matter. Returns the part in which
+ * gaps moved any on the way back.
+ */
+static struct part sweep_sure(struct walk *walk, struct part changed)
+{
+	struct span *sure = walk->block.host_raw, limits = sure[changed.first];
+	size_t count = walk->loaded, i;
+	struct part moved = { 0, 0 };
+
+	for (i = changed.first + 1; i < count; i++) {
+		limits = leave_gaps(walk, i, span_meet(sure[i], carry_on(limits, walk->step[i])));
+		if (i >= changed.end && span_covers(limits, sure[i]))
+			break;
+		sure[i] = limits;
+	}
+	for (limits = sure[--i]; i--;) {
 		struct span carried = span_meet(sure[i], carry_back(limits, walk->step[i + 1]));
 
+		if (i < changed.first && span_covers(carried, sure[i]))
+			break;
 		sure[i] = limits = leave_gaps(walk, i, carried);
-		moved |= (limits.min ^ carried.min) | (limits.max ^ carried.max);
+		if (__builtin_expect(!span_covers(limits, carried), 0))
+			moved = (struct part){ i, MAX(moved.end, i + 1) };
 	}
 	return moved;
 }
@@ -215,6 +229,7 @@ static void solve_block(struct walk *walk, int64_t spread_host_raw)
 {
 	struct order_block *block = &walk->block;
 	size_t end = block->end;
+	struct part changed = { 0, walk->loaded };
 	struct span range;
 
 	sweep_named_forward(walk);
@@ -222,10 +237,10 @@ static void solve_block(struct walk *walk, int64_t spread_host_raw)
 	open_up(block, range);
 	for (size_t i = end; i < walk->loaded; i++)
 		block->host_raw[i] = SPAN_ALL;
-	if (block->first)
-		block->host_raw[0] = walk->carry.sure_host_raw;
-	for (int sweeps = 0; sweeps < SWEEPS_MAX && sweep_sure(walk);)
-		sweeps++;
+	block->host_raw[0] =
+		leave_gaps(walk, 0, block->first ? walk->carry.sure_host_raw : block->host_raw[0]);
+	for (int sweeps = 0; sweeps < SWEEPS_MAX && changed.end; sweeps++)
+		changed = sweep_sure(walk, changed);
 	walk->carry =
 		(struct block_carry){ block->named_host_raw[end - 1], block->host_raw[end - 1] };
 	if (!finish_block(block)) {
