@@ -65,6 +65,7 @@ offline_sources = files(
   'pass/edit.c',
   'pass/fileset.c',
   'pass/gather.c',
+  'pass/glance.c',
   'pass/judge.c',
   'pass/match.c',
   'pass/plan.c',

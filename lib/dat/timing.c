@@ -288,7 +288,7 @@ uint64_t stock_shift(const struct time_shift *shift, unsigned int cpu, uint64_t 
 	return (raw * from->scaling >> (from->fraction_bits & 63)) + offset;
 }
 
-/* Half the range leaves room for the sums that follow. */
+/* Half the range leaves room for the sum that follows. */
 static bool product_is_safe(wide_t a, int64_t b)
 {
 	return a == time_clamp(a) && a * b == time_clamp(a * b);

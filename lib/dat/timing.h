@@ -7,7 +7,7 @@
 
 #define TABLE_SAMPLES_MAX (1 << 21) /* over all CPUs */
 
-/* The stock reader rounds twice: in its interpolation and in its scaling. */
+/* The stock reader's interpolation may be this far off. */
 #define STOCK_ROUNDING_RAW 2
 
 struct shift_sample {

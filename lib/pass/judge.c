@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "base/parallel.h"
+#include "pass/glance.h"
 #include "pass/judge.h"
 
 struct trial {
@@ -19,6 +20,7 @@ struct hearing {
 	struct view edges;
 	size_t rank, table_hint;
 	VEC(struct span) short_stalls_guest_raw;
+	struct span reached_error_host_raw[OUTLOOK_COUNT]; /* by some block with that outlook */
 };
 
 static int64_t conversion_or_one(struct tsc2nsec conversion)
@@ -227,29 +229,43 @@ static bool is_plain(const struct hearing *hearing, const struct block_summary *
 	       stock_shift_is_straight(&judge->guest->shift, hearing->cpu, summary->guest_raw);
 }
 
-/* Count a block unheard if all its events are surely in place, and none can widen the error. */
+static struct glance glance_at(struct hearing *hearing, const struct block_summary *summary)
+{
+	struct glance glance = { .outlook = MIXED };
+
+	if (is_plain(hearing, summary))
+		glance = glance_at_block(summary,
+					 (struct span){ shown_at(hearing, summary->guest_raw.min),
+							shown_at(hearing, summary->guest_raw.max) },
+					 &hearing->trial->recording->host, hearing->thread);
+	return glance;
+}
+
+static void find_reached_errors(struct hearing *hearing)
+{
+	for (int outlook = 0; outlook < OUTLOOK_COUNT; outlook++)
+		hearing->reached_error_host_raw[outlook] = SPAN_EMPTY;
+	vec_for_each(summary, &hearing->vcpu->alignment.summaries) {
+		struct glance glance = glance_at(hearing, summary);
+		struct span *reached = &hearing->reached_error_host_raw[glance.outlook];
+
+		*reached = span_join(*reached, glance.least_error_host_raw);
+	}
+}
+
+/* A block need not be heard if its events all fare alike, and others like it have worse errors. */
 static bool hear_summary(void *context, const struct block_summary *summary)
 {
 	struct hearing *hearing = context;
-	struct span shown, lead, error;
+	struct glance glance = glance_at(hearing, summary);
 
-	if (!is_plain(hearing, summary))
+	if (glance.outlook == MIXED || !span_covers(hearing->reached_error_host_raw[glance.outlook],
+						    glance.most_error_host_raw))
 		return false;
-	shown = (struct span){ shown_at(hearing, summary->guest_raw.min),
-			       shown_at(hearing, summary->guest_raw.max) };
-	/* Two lines are furthest apart at the ends, where both were rounded as well. */
-	lead = span_widen(span_join(span_of(shown.min - summary->guide_host_raw.min),
-				    span_of(shown.max - summary->guide_host_raw.max)),
-			  2 * STOCK_ROUNDING_RAW + 2);
-	if (span_is_empty(shown) || !span_covers(summary->safe_host_raw, lead) ||
-	    !span_covers(hearing->thread->covered_host_raw, shown) ||
-	    host_is_blind(&hearing->trial->recording->host, shown))
-		return false;
-	error = (struct span){ lead.min - summary->possible_host_raw.max,
-			       lead.max - summary->possible_host_raw.min };
-	if (!span_covers(hearing->judgement->checked_error_host_raw, error))
-		return false;
-	hearing->judgement->checked += summary->count;
+	if (glance.outlook == ALL_IN_PLACE)
+		hearing->judgement->checked += summary->count;
+	else
+		hearing->judgement->outside += summary->count;
 	return true;
 }
 
@@ -299,6 +315,7 @@ static int judge_cpu(void *context, size_t cpu)
 		hearing.edges = view_open(&hearing.thread->edges, &trial->recording->spill, 0,
 					  hearing.thread->edges.count);
 	ret = find_short_stalls(&hearing);
+	find_reached_errors(&hearing);
 	if (!ret)
 		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill,
 				 &(struct order_visitor){ hear_summary, hear_block, &hearing });

@@ -220,7 +220,7 @@ static bool finish_block(struct order_block *block)
 		.guest_raw = { block->guest_raw[first], block->guest_raw[last] },
 		.guide_host_raw = { block->guide_host_raw[first], block->guide_host_raw[last] },
 		.possible_host_raw = possible,
-		.safe_host_raw = span_is_bounded(possible) ? safe : SPAN_EMPTY,
+		.safe_host_raw = safe,
 	};
 	return !crossed;
 }

@@ -93,7 +93,8 @@ static double decoy_surprise(struct track *track, struct line line, size_t first
 
 	finder_open(&finder, &track->edges, 0);
 	end = MIN(end, first + DECOY_EVENTS_MAX);
-	for (i = first; i < end && (double)gaps < 2 * enough; i++) {
+	/* The result is at least one less than the gaps. */
+	for (i = first; i < end && (double)gaps < enough + 1; i++) {
 		int64_t host_raw = line_at(&line, view_at(&track->events, i));
 		bool in_gap;
 		size_t rank;
@@ -121,6 +122,7 @@ double track_surprise(struct track *track, const struct line *line, size_t first
 	/* In mean distances between exits, and in no simple ratio, so that ticks do not line up. */
 	static const double shifts[] = { 2.718, -3.141, 5.477, -7.389, 11.09 };
 	double nats[ARRAY_SIZE(shifts)], pitch;
+	size_t convinced = 0;
 
 	if (first >= end || !track->edges.count)
 		return 0;
@@ -131,6 +133,9 @@ double track_surprise(struct track *track, const struct line *line, size_t first
 		decoy.through.host_raw =
 			time_clamp(decoy.through.host_raw + (wide_t)(shifts[i] * pitch));
 		nats[i] = decoy_surprise(track, decoy, first, end, enough);
+		convinced += nats[i] >= enough;
+		if (convinced > ARRAY_SIZE(shifts) / 2)
+			return enough;
 	}
 	qsort(nats, ARRAY_SIZE(nats), sizeof(*nats), compare_doubles);
 	return MIN(nats[ARRAY_SIZE(nats) / 2], enough);
