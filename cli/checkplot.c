@@ -48,11 +48,11 @@ void plot_observe(void *context, size_t cpu, int64_t guest_raw, int64_t shown_ho
 	struct plot *plot = context;
 	const struct vcpu *vcpu = &plot->guest->cpus.at[cpu];
 	struct span all = plot->host_raw;
-	int64_t position = MIN(MAX(position_of(vcpu, guest_raw), all.min), all.max);
+	int64_t mapped = position_of(vcpu, guest_raw),
+		position = MIN(MAX(mapped, all.min), all.max);
 	struct plot_column *column = &plot->cpus[cpu][(wide_t)(position - all.min) * PLOT_COLUMNS /
 						      ((wide_t)all.max - all.min + 1)];
-	int64_t fit_host_raw =
-		vcpu->solution.map.count ? map_at(&vcpu->solution.map, guest_raw) : shown_host_raw;
+	int64_t fit_host_raw = vcpu->solution.map.count ? mapped : shown_host_raw;
 
 	if (span_is_bounded(host_raw))
 		column->corridor_host_raw = span_join(

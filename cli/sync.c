@@ -156,8 +156,7 @@ static int check_output_dir(const struct sync *sync)
 		char path[PATH_MAX];
 		bool is_other;
 
-		snprintf(path, sizeof(path), "%s/%s", sync->output_dir,
-			 basename(trace->file->path));
+		dat_output_path(path, sync->output_dir, trace->file->path);
 		is_other = !access(path, F_OK) &&
 			   (fileset_add(&existing, path, open_trace_file(path, false), true) ||
 			    !has_same_events(trace, existing.traces.at));

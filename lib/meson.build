@@ -57,6 +57,7 @@ offline_sources = files(
   'analyze/play.c',
   'analyze/scene.c',
   'import/cells.c',
+  'import/ctf.c',
   'import/log.c',
   'import/lttng.c',
   'import/perfscript.c',

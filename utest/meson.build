@@ -8,8 +8,8 @@ executable('sim', 'sim/main.c', link_with: simulator, dependencies: core)
 harness = static_library('harness', 'unit/harness.c', 'unit/pair.c',
   dependencies: [offline, cmocka])
 
-foreach name : ['analysis', 'clock', 'files', 'import', 'library', 'probe', 'recorder',
-  'simulations', 'solver', 'timebase']
+foreach name : ['analysis', 'clock', 'files', 'import', 'judge', 'library', 'probe', 'recorder',
+  'simulations', 'solver', 'timebase', 'timelines']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c',
     name == 'recorder' ? ['../cli/record/request.c', '../plugin/abi.c'] : [],
     include_directories: '../cli',

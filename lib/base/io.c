@@ -72,12 +72,16 @@ bool process_is_gone(long pid)
 	return name_end && !strncmp(name_end, ") Z", 3);
 }
 
+bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 bool is_same_path(const char *a, const char *b)
 {
 	struct stat one, other;
 
-	return !stat(a, &one) && !stat(b, &other) && one.st_dev == other.st_dev &&
-	       one.st_ino == other.st_ino;
+	return !stat(a, &one) && !stat(b, &other) && is_same_file(&one, &other);
 }
 
 int64_t monotonic_ns(void)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 int read_at(int fd, void *data, size_t size, uint64_t offset);
 int write_at(int fd, const void *data, size_t size, uint64_t offset);
@@ -13,6 +14,8 @@ int write_at(int fd, const void *data, size_t size, uint64_t offset);
 /* The first line of a small kernel file, without its newline. */
 int read_line(char *line, size_t size, const char *path_format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+bool is_same_file(const struct stat *a, const struct stat *b);
 
 /* Whether both exist and are one file. */
 bool is_same_path(const char *a, const char *b);

@@ -53,11 +53,6 @@ static int write_insert(const struct target *target)
 			patch->keep_size);
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static int prepare_in_place(struct target *target)
 {
 	const struct dat_patch *patch = &target->change->patch;
@@ -66,7 +61,7 @@ static int prepare_in_place(struct target *target)
 
 	if (fd < 0)
 		return fail("cannot write: %m; use --output-dir");
-	if (fstat(fd, &opened) || !same_file(&opened, &target->source)) {
+	if (fstat(fd, &opened) || !is_same_file(&opened, &target->source)) {
 		close(fd);
 		return fail("it was replaced meanwhile; run the command again");
 	}
@@ -112,17 +107,20 @@ static int prepare_copy(struct target *target, bool replaces)
 	return write_words(target);
 }
 
+void dat_output_path(char output_path[PATH_MAX], const char *output_dir, const char *path)
+{
+	snprintf(output_path, PATH_MAX, "%s/%s", output_dir, basename(path));
+}
+
 static int prepare(struct target *target, const char *output_dir)
 {
 	const struct dat_change *change = target->change;
-	struct stat existing;
 
 	if (fstat(change->fd, &target->source))
 		return fail("%m");
 	if (output_dir) {
-		snprintf(target->path, sizeof(target->path), "%s/%s", output_dir,
-			 basename(change->path));
-		if (!stat(target->path, &existing) && same_file(&existing, &target->source))
+		dat_output_path(target->path, output_dir, change->path);
+		if (is_same_path(target->path, change->path))
 			return fail("--output-dir is where it already is; leave that option out");
 		return prepare_copy(target, false);
 	}

@@ -6,6 +6,8 @@
 #ifndef DAT_COMMIT_H
 #define DAT_COMMIT_H
 
+#include <limits.h>
+
 #include "dat/patch.h"
 
 struct dat_change {
@@ -16,6 +18,9 @@ struct dat_change {
 
 /* With @output_dir the inputs stay as they are, and patched copies go there. */
 int dat_commit(const struct dat_change *changes, size_t count, const char *output_dir);
+
+/* Where in @output_dir the copy of @path goes. */
+void dat_output_path(char output_path[PATH_MAX], const char *output_dir, const char *path);
 
 /* A patch that changes nothing, for a copy. */
 static inline struct dat_patch dat_patch_none(const struct dat_file *file)

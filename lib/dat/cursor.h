@@ -7,8 +7,7 @@
 
 #define DAT_EVENT_BYTES_MIN 8 /* the fields that every event starts with */
 #define DAT_BURST_EVENTS 256
-/* A cursor may read this far past its extent: trace-cmd 3.1 leaves the chunk count out of the size.
- */
+/* trace-cmd 3.1 leaves the chunk count out of a CPU's size, so its data may end this much later. */
 #define DAT_EXTENT_SLACK_BYTES 4
 #define RECORD_DELTA_BITS 27
 

@@ -149,8 +149,7 @@ int dat_timing_read(const struct dat_file *file, const dat_options_t *options,
 			return fail("%s: %s", file->path, failure());
 		}
 	}
-	/* trace-cmd split stores times as shown, and the stock reader takes them for nanoseconds.
-	 */
+	/* trace-cmd split stores times as shown, which the stock reader takes for nanoseconds. */
 	timing->was_split = !dat_find_option(options, OPTION_TRACECLOCK) &&
 			    !timing->tsc2nsec.mult &&
 			    clock_counts_cycles(file->buffers.at[0].clock);

@@ -84,13 +84,16 @@ int parse_perf_script(struct event_log *log, const char *text);
 int parse_table(struct event_log *log, const char *text);
 int read_lttng(struct event_log *log);
 
-/* Past the CR, LF or CRLF at @at, if there is one. */
+/* libbabeltrace2 2.0 never returns from CTF metadata whose last packet is cut short. */
+int check_ctf_metadata(int fd, uint64_t size);
+
 /* Not every '#' starts one: "#N/A" is a cell, and a task may be named "#1". */
 static inline bool is_comment(const char *line)
 {
 	return *line == '#' && strchr(" #\r\n", line[1]);
 }
 
+/* Past the CR, LF or CRLF at @at, if there is one. */
 static inline const char *skip_line_end(const char *at)
 {
 	at += *at == '\r';

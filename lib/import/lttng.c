@@ -11,12 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/io.h"
-
 #define TEXT_MAX 1024
-/* A packet of CTF metadata: the magic, a UUID, a checksum, and its content's and its own bits. */
-#define METADATA_MAGIC 0x75d11d57
-#define METADATA_HEADER_SIZE 37
 
 struct text {
 	char at[TEXT_MAX];
@@ -174,30 +169,14 @@ static int library_failed(void)
 	return -1;
 }
 
-/* libbabeltrace2 2.0 never returns from a metadata file whose last packet is cut short. */
 static int check_metadata(const char *path, uint64_t size)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC), ret = fd < 0 ? fail("%s: %m", path) : 0;
-	uint64_t packet_bytes;
+	int fd = open(path, O_RDONLY | O_CLOEXEC), ret;
 
-	for (uint64_t offset = 0; !ret && offset + METADATA_HEADER_SIZE <= size;
-	     offset += packet_bytes) {
-		uint8_t header[METADATA_HEADER_SIZE];
-		bool big_endian;
-
-		ret = read_at(fd, header, sizeof(header), offset);
-		big_endian = !ret && load_uint(header, 4, true) == METADATA_MAGIC;
-		if (ret || (!offset && load_uint(header, 4, big_endian) != METADATA_MAGIC))
-			break;
-		packet_bytes = load_uint(header + 28, 4, big_endian) / 8;
-		if (packet_bytes < sizeof(header) || packet_bytes > size - offset ||
-		    load_uint(header + 24, 4, big_endian) / 8 > packet_bytes)
-			ret = fail(
-				"%s is truncated or damaged; copy the trace again after lttng stop",
-				path);
-	}
-	if (fd >= 0)
-		close(fd);
+	if (fd < 0)
+		return fail("%s: %m", path);
+	ret = check_ctf_metadata(fd, size) ? fail("%s %s", path, failure()) : 0;
+	close(fd);
 	return ret;
 }
 

@@ -14,8 +14,7 @@ enum outlook {
 
 struct glance {
 	enum outlook outlook;
-	/* The block's error reaches at least as far as the first each way, and stays in the second.
-	 */
+	/* The block's error reaches each end of the first, and stays within the second. */
 	struct span least_error_host_raw, most_error_host_raw;
 };
 

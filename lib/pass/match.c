@@ -134,16 +134,14 @@ static bool is_plausible(const struct matcher *matcher, const struct vcpu *vcpu,
 static int consider(struct matcher *matcher, struct vcpu *vcpu, const struct vcpu_thread *thread,
 		    const struct solution *prior)
 {
-	struct alignment trial = { 0 }, swapped;
+	struct alignment trial = { 0 };
 	int ret = try_thread(matcher, vcpu, thread, prior, !prior, &trial);
 
 	if (!ret && trial.finding == FOUND_ONE &&
 	    (!trial.weak || is_plausible(matcher, vcpu, thread)) &&
 	    (!is_aligned(vcpu) ||
 	     merit(matcher, vcpu, &trial) > merit(matcher, vcpu, &vcpu->alignment))) {
-		swapped = vcpu->alignment;
-		vcpu->alignment = trial;
-		trial = swapped;
+		SWAP(vcpu->alignment, trial);
 		ret = vcpu->alignment.nats >= PLENTY_NATS && !vcpu->alignment.misses;
 	} else if (!prior && !is_aligned(vcpu)) {
 		vcpu->alignment.finding = MAX(vcpu->alignment.finding, trial.finding);

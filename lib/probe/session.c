@@ -57,8 +57,8 @@ static bool rounds_allow(const struct session *session, int64_t rate)
 {
 	for (int source = 0; session->cpus.count && source < LIVE_SOURCES; source++) {
 		const rounds_t *rounds = &session->cpus.at[0].rounds[source];
-		struct line slow = { .rate = rate - rate_drift(rate) };
-		struct line fast = { .rate = rate + rate_drift(rate) };
+		struct line slow = { .rate = admissible_rates(rate).min };
+		struct line fast = { .rate = admissible_rates(rate).max };
 		const struct round *last;
 
 		if (rounds->count < 2)
@@ -219,7 +219,7 @@ static void overlap_at_steps(struct evidence *evidence)
 		struct piece *before = &evidence->pieces.at[i - 1], *after = before + 1;
 		int64_t apart = unscale(
 			MAX(after->upper.at[0].host_raw - vec_last(&before->lower)->host_raw, 0),
-			evidence->rate - rate_drift(evidence->rate));
+			admissible_rates(evidence->rate).min);
 
 		before->guest_raw.max = span_widen(before->guest_raw, apart).max;
 		after->guest_raw.min = span_widen(after->guest_raw, apart).min;

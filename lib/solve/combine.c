@@ -75,8 +75,6 @@ static int merge(struct solution *solution, const struct cpu_evidence *evidence,
 static int fit_map(struct solution *solution, const struct cpu_evidence *evidence,
 		   const struct evidence *order_fit, struct span guest_raw)
 {
-	evidence_free(&solution->merged);
-	vec_free(&solution->map);
 	if (merge(solution, evidence, order_fit))
 		return -1;
 	return map_fit(&solution->map, &solution->merged, guest_raw);
@@ -98,18 +96,22 @@ static int64_t probe_margin(const struct solution *solution, const struct cpu_ev
 static int fit_within_probes(struct solution *solution, const struct cpu_evidence *evidence,
 			     const struct evidence *order_fit, struct span guest_raw)
 {
+	struct solution cautious = { .used = solution->used };
 	int64_t margin;
+	int ret;
 
 	if (fit_map(solution, evidence, order_fit, guest_raw))
 		return -1;
 	margin = probe_margin(solution, evidence);
 	if (!order_fit || margin >= 0)
 		return 0;
-	if (fit_map(solution, evidence, &evidence->sources[SOURCE_ORDER], guest_raw))
-		return -1;
-	if (solution->map.count && probe_margin(solution, evidence) > margin)
-		return 0;
-	return fit_map(solution, evidence, order_fit, guest_raw);
+	ret = fit_map(&cautious, evidence, &evidence->sources[SOURCE_ORDER], guest_raw);
+	if (!ret && cautious.map.count && probe_margin(&cautious, evidence) > margin) {
+		SWAP(solution->merged, cautious.merged);
+		SWAP(solution->map, cautious.map);
+	}
+	solution_free(&cautious);
+	return ret;
 }
 
 int solution_find(struct solution *solution, const struct cpu_evidence *evidence,

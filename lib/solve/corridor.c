@@ -19,7 +19,8 @@ static int fence_build(fence_t *fence, bounds_t *upper, int64_t rate, bool stead
 	if (steady)
 		bounds_keep_hull(upper, true);
 	vec_for_each(bound, upper) {
-		struct post post = { *bound, rate + rate_drift(rate), rate - rate_drift(rate) };
+		struct post post = { *bound, admissible_rates(rate).max,
+				     admissible_rates(rate).min };
 
 		if (fence->count &&
 		    limit_after(vec_last(fence), bound->guest_raw) <= bound->host_raw)

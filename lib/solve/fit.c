@@ -85,8 +85,8 @@ static struct span select_cells(struct problem *problem, size_t first, size_t en
 /* Room is concave in the rate, so bisection finds its peak. */
 static int64_t roomiest_rate(const struct problem *problem)
 {
-	int64_t low = problem->rate - rate_drift(problem->rate);
-	int64_t high = problem->rate + rate_drift(problem->rate);
+	int64_t low = admissible_rates(problem->rate).min;
+	int64_t high = admissible_rates(problem->rate).max;
 
 	while (low < high) {
 		int64_t middle = low + (high - low) / 2;

@@ -172,7 +172,7 @@ static bool is_crooked(const struct stretch *stretch)
 static int straighten(struct aligner *aligner, const struct hole *hole, struct stretch *found)
 {
 	const struct leg *longest = found->legs.at;
-	struct stretch again = { 0 }, swapped;
+	struct stretch again = { 0 };
 	struct bundle bundle;
 	size_t middle;
 	int ret;
@@ -187,12 +187,8 @@ static int straighten(struct aligner *aligner, const struct hole *hole, struct s
 				     span_width(found->edges[AFTER].host_raw));
 	ret = stretch_follow(&aligner->track, &bundle, middle, hole, false, &again);
 	if (!ret && again.first <= found->first && again.end >= found->end &&
-	    stretch_flaws(&again) <= stretch_flaws(found) &&
-	    again.legs.count <= found->legs.count) {
-		swapped = *found;
-		*found = again;
-		again = swapped;
-	}
+	    stretch_flaws(&again) <= stretch_flaws(found) && again.legs.count <= found->legs.count)
+		SWAP(*found, again);
 	vec_free(&again.legs);
 	return ret;
 }

@@ -123,7 +123,7 @@ static bool holds_most(const struct stretch *stretch, const struct hole *hole)
 
 static int keep_trial(struct seed *seed)
 {
-	struct stretch *trial = &seed->trial, *slot = NULL, swapped;
+	struct stretch *trial = &seed->trial, *slot = NULL;
 
 	vec_for_each(rival, &seed->rivals) {
 		if (same_alignment(seed->track, rival, trial))
@@ -139,9 +139,7 @@ static int keep_trial(struct seed *seed)
 	if (!slot)
 		return -1;
 	seed->given_up |= seed->rivals.count > RIVALS_MAX;
-	swapped = *slot;
-	*slot = *trial;
-	*trial = swapped;
+	SWAP(*slot, *trial);
 	return 0;
 }
 
@@ -227,7 +225,7 @@ static int try_silences(struct seed *seed)
 
 static enum finding choose(struct seed *seed, struct stretch *found)
 {
-	struct stretch *best = seed->rivals.at, swapped;
+	struct stretch *best = seed->rivals.at;
 
 	if (seed->given_up)
 		return FOUND_SEVERAL;
@@ -242,9 +240,7 @@ static enum finding choose(struct seed *seed, struct stretch *found)
 		    stretch_flaws(rival) <= stretch_flaws(best) + 2)
 			return FOUND_SEVERAL;
 	}
-	swapped = *found;
-	*found = *best;
-	*best = swapped;
+	SWAP(*found, *best);
 	return FOUND_ONE;
 }
 

@@ -8,7 +8,6 @@
 #include "vcpu/series.h"
 
 #define BLOCK_BYTES (SERIES_BLOCK * sizeof(int64_t))
-#define MEMORY_BLOCKS ((8 << 20) / BLOCK_BYTES)
 #define NO_BLOCK SIZE_MAX
 #define GALLOP_LIMIT 256
 
@@ -105,7 +104,7 @@ int series_start_block(struct series *series, struct spill *spill)
 	if (series->blocks.count) {
 		full = vec_last(&series->blocks);
 		describe(full, series->blocks.count == 1);
-		if (atomic_fetch_add(&spill->blocks_in_memory, 1) >= MEMORY_BLOCKS) {
+		if (atomic_fetch_add(&spill->blocks_in_memory, 1) >= SERIES_MEMORY_BLOCKS) {
 			if (spill_block(spill, full))
 				return -1;
 			times = full->times;

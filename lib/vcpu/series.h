@@ -13,6 +13,7 @@
 
 #define SERIES_BLOCK 1024
 #define SERIES_CACHE_SLOTS 8
+#define SERIES_MEMORY_BLOCKS ((8 << 20) / (SERIES_BLOCK * sizeof(int64_t)))
 
 /* Shared by the series of a recording, and by threads. */
 struct spill {

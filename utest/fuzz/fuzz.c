@@ -8,7 +8,8 @@
 
 static const struct fuzz_target *const targets[] = { &container_target, &options_target,
 						     &pair_target,	&journal_target,
-						     &wire_target,	&log_target };
+						     &wire_target,	&log_target,
+						     &ctf_target };
 static const struct fuzz_target *chosen;
 static const char *corpus;
 

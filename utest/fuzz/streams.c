@@ -151,3 +151,31 @@ static void run_log(const uint8_t *data, size_t size)
 }
 
 const struct fuzz_target log_target = { "log", prepare_log, run_log };
+
+static void prepare_ctf(const char *scratch)
+{
+	(void)scratch;
+	for (int big_endian = 0; big_endian < 2; big_endian++) {
+		struct writer packets = { .big_endian = big_endian };
+
+		for (int i = 0; i < 2; i++) {
+			put_uint(&packets, 4, 0x75d11d57);
+			put_zeros(&packets, 20);
+			put_uint(&packets, 4, 400);
+			put_uint(&packets, 4, 512);
+			put_zeros(&packets, 32);
+		}
+		add_seed(packets.bytes.at, packets.bytes.count);
+		vec_free(&packets.bytes);
+	}
+}
+
+static void run_ctf(const uint8_t *data, size_t size)
+{
+	int fd = file_with(data, size);
+
+	check_ctf_metadata(fd, size);
+	close(fd);
+}
+
+const struct fuzz_target ctf_target = { "ctf", prepare_ctf, run_ctf };

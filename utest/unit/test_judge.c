@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* The corridor is solved in blocks, and most are judged by their summaries. Neither may show. */
+#include "pair.h"
+#include "pass/glance.h"
+
+static void observe(void *context, size_t cpu, int64_t guest_raw, int64_t shown_host_raw,
+		    struct span host_raw, bool misplaced)
+{
+	(void)context, (void)cpu, (void)guest_raw, (void)shown_host_raw, (void)host_raw,
+		(void)misplaced;
+}
+
+/* An observer makes the judge hear every event. */
+static void assert_same_judgements(struct pair *pair, const struct dat_timing *timing)
+{
+	struct judge judge = { &fileset_host(&pair->recording.files)->timing, timing, -1, NULL,
+			       NULL };
+	struct guest *guest = pair->recording.guests.at;
+	struct judgement quick, thorough;
+
+	assert_ok(judge_times(&pair->recording, guest, &judge, true, &quick));
+	judge.observer = observe;
+	assert_ok(judge_times(&pair->recording, guest, &judge, true, &thorough));
+	assert_memory_equal(&quick, &thorough, sizeof(quick));
+}
+
+/* A table of the truth, off by about @error_host_raw. */
+static void make_table(const struct pair *pair, struct time_shift *shift, int64_t error_host_raw,
+		       uint64_t *random)
+{
+	const struct sim_vcpu *truth = pair->sim.vcpus.at;
+	size_t last = truth->events.count - 1, pieces = sim_between(random, 1, 4);
+	int64_t bias_host_raw = sim_between(random, -error_host_raw, error_host_raw);
+	shift_samples_t *samples = vec_add(&shift->cpus);
+
+	assert_non_null(samples);
+	shift->interpolate = sim_between(random, 0, 3);
+	for (size_t i = 0; i <= pieces; i++) {
+		const struct sim_event *event = &truth->events.at[last * i / pieces];
+		int64_t offset_host_raw = event->host_raw - event->guest_raw + bias_host_raw +
+					  sim_between(random, -error_host_raw, error_host_raw) / 2;
+
+		assert_ok(vec_push(
+			samples, (struct shift_sample){ event->guest_raw, offset_host_raw, 1, 0 }));
+	}
+}
+
+TEST(summaries_give_the_judgement_that_every_event_gives)
+{
+	/* Right; about as wrong as the margins allow; a little more; and far off, up to overflow.
+	 */
+	static const int64_t errors_host_raw[] = {
+		0, 300, 700, 900, 5000, NS_PER_S, 60 * NS_PER_S, 100000 * NS_PER_S
+	};
+
+	for (uint64_t seed = 0; seed < 16; seed++) {
+		struct sim_parameters parameters = sim_defaults();
+		struct pair pair = { 0 };
+		uint64_t random = seed;
+
+		parameters.seed = (int64_t)seed;
+		parameters.vcpus = 1;
+		parameters.duration_ms = 700;
+		parameters.halt_per_mille = 20;
+		parameters.drift_ppb = seed % 2 ? sim_between(&random, -100000, 100000) : 0;
+		parameters.loses_events = seed % 4 == 1;
+		parameters.impossible_events = seed % 4 == 2;
+		parameters.step = seed % 4 == 3 ? STEP_TRACED_WRITE : STEP_NONE;
+		parameters.step_us = seed % 8 == 3 ? -300 : 300;
+		parameters.guest_to_percent = seed % 3 ? 90 : 130;
+		sim_run(&pair.sim, &parameters, scratch_folder());
+		pair_solve(&pair);
+		assert_true(pair.recording.guests.at->cpus.at->alignment.summaries.count > 5);
+		for (size_t i = 0; i < 3 * ARRAY_SIZE(errors_host_raw); i++) {
+			struct dat_timing timing = { 0 };
+
+			make_table(&pair, &timing.shift, errors_host_raw[i / 3], &random);
+			assert_same_judgements(&pair, &timing);
+			dat_timing_free(&timing);
+		}
+		pair_free(&pair);
+	}
+}
+
+TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
+{
+	static const struct {
+		int64_t first_lead_host_raw, last_lead_host_raw;
+		enum outlook outlook;
+	} cases[] = {
+		{ 0, 0, ALL_IN_PLACE },	   { -90, 190, ALL_IN_PLACE },
+		{ -100, 0, MIXED },	   { 0, 200, MIXED },
+		{ 5000, 5000, MIXED },	   { 200000, 200000, ALL_FAR_OFF },
+		{ 0, 200000, MIXED },	   { -30000, -30000, ALL_FAR_OFF },
+		{ -15000, -15000, MIXED },
+	};
+	const struct block_summary summary = { .guide_host_raw = { 10000, 20000 },
+					       .possible_host_raw = { -500, 600 },
+					       .safe_host_raw = { -100, 200 } };
+	const struct vcpu_thread thread = { .covered_host_raw = { 0, 100000 } };
+	struct host_timeline host = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct span shown = { 10000 + cases[i].first_lead_host_raw,
+				      20000 + cases[i].last_lead_host_raw };
+
+		assert_int_equal(glance_at_block(&summary, shown, &host, &thread).outlook,
+				 cases[i].outlook);
+	}
+	assert_ok(host_add_blind(&host, span_of(15000)));
+	assert_int_equal(glance_at_block(&summary, summary.guide_host_raw, &host, &thread).outlook,
+			 MIXED);
+	host_timeline_free(&host);
+}
+
+#define EVENT_PITCH_RAW 1000
+#define EVENT_COUNT (2 * ORDER_BLOCK_EVENTS)
+
+static int note_latest(void *context, const struct order_block *block)
+{
+	int64_t *latest_host_raw = context;
+
+	for (size_t i = block->first; i < block->end; i++)
+		latest_host_raw[block->guest_raw[i] / EVENT_PITCH_RAW] =
+			block->host_raw[i].max - block->guest_raw[i];
+	return 0;
+}
+
+/*
+ * How much later than its raw time each event can be. Long gaps pin the first event, and a gap of
+ * @gap_host_raw starts ten ticks after event @before_gap.
+ */
+static void find_latest(int64_t before_gap, int64_t gap_host_raw, int64_t *latest_host_raw)
+{
+	int64_t exit_host_raw = before_gap * EVENT_PITCH_RAW + 10;
+	const int64_t edges[] = { -100000, -100,	  100,
+				  900,	   exit_host_raw, exit_host_raw + gap_host_raw };
+	struct run run = { 0, EVENT_COUNT, SPAN_ALL };
+	struct leg leg = { 0, EVENT_COUNT, { .rate = RATE_ONE }, 0 };
+	struct stretch stretch = { .run = &run, .end = EVENT_COUNT, .legs = { &leg, 1, 1 } };
+	struct guest_cpu cpu = { .runs = { &run, 1, 1 } };
+	struct vcpu_thread thread = { 0 };
+	struct alignment alignment = { .pairing = { .thread = &thread, .rate = RATE_ONE },
+				       .stretches = { &stretch, 1, 1 } };
+	struct spill spill;
+
+	spill_open(&spill);
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
+		assert_ok(series_append(&thread.edges, &spill, edges[i]));
+	for (int64_t i = 0; i < EVENT_COUNT; i++)
+		assert_ok(series_append(&cpu.events, &spill, i * EVENT_PITCH_RAW));
+	assert_ok(order_walk(&alignment, &cpu, &spill,
+			     &(struct order_visitor){ NULL, note_latest, latest_host_raw }));
+	series_free(&thread.edges);
+	series_free(&cpu.events);
+	spill_close(&spill);
+}
+
+TEST(a_gap_that_an_event_could_be_past_bounds_nothing)
+{
+	static int64_t latest_host_raw[EVENT_COUNT];
+
+	/* Inside a block, at its end, and among the events that it looks ahead at. */
+	for (int64_t event = ORDER_BLOCK_EVENTS - 2; event < ORDER_BLOCK_EVENTS + 3; event++) {
+		find_latest(event, 5, latest_host_raw);
+		assert_within(latest_host_raw[ORDER_BLOCK_EVENTS - 2], 500, 1300);
+		find_latest(event, 985, latest_host_raw);
+		assert_within(latest_host_raw[ORDER_BLOCK_EVENTS - 2], 10, 15);
+	}
+}
+
+int main(void)
+{
+	return RUN_TESTS(CASE(summaries_give_the_judgement_that_every_event_gives),
+			 CASE(a_glance_settles_only_blocks_whose_events_all_fare_alike),
+			 CASE(a_gap_that_an_event_could_be_past_bounds_nothing));
+}
