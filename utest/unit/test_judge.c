@@ -82,6 +82,86 @@ TEST(summaries_give_the_judgement_that_every_event_gives)
 	}
 }
 
+static void solve_busy_pair(struct pair *pair)
+{
+	struct sim_parameters parameters = sim_defaults();
+
+	parameters.vcpus = 1;
+	parameters.duration_ms = 2000;
+	parameters.halt_per_mille = 20;
+	parameters.table = TABLE_KVM;
+	*pair = (struct pair){ 0 };
+	sim_run(&pair->sim, &parameters, scratch_folder());
+	pair_solve(pair);
+}
+
+TEST(a_flaw_between_the_ends_of_a_block_is_noticed)
+{
+	struct dat_timing timing = { 0 };
+	struct span inside_guest_raw;
+	shift_samples_t *samples;
+	int64_t offset_host_raw;
+	struct guest *guest;
+	struct pair pair;
+
+	solve_busy_pair(&pair);
+	guest = pair.recording.guests.at;
+	offset_host_raw =
+		pair.sim.vcpus.at->events.at->host_raw - pair.sim.vcpus.at->events.at->guest_raw;
+	inside_guest_raw = span_widen(
+		span_of(span_middle(guest->cpus.at->alignment.summaries.at[7].guest_raw)),
+		10 * NS_PER_MS);
+	samples = vec_add(&timing.shift.cpus);
+	assert_non_null(samples);
+	assert_ok(vec_push(samples, (struct shift_sample){ 0, offset_host_raw, 1, 0 }));
+	assert_ok(vec_push(samples, (struct shift_sample){ inside_guest_raw.min,
+							   offset_host_raw + 9000, 1, 0 }));
+	assert_ok(vec_push(samples,
+			   (struct shift_sample){ inside_guest_raw.max, offset_host_raw, 1, 0 }));
+	assert_ok(vec_push(samples, (struct shift_sample){ TIME_LIMIT, offset_host_raw, 1, 0 }));
+	assert_same_judgements(&pair, &timing);
+	assert_true(guest->cpus.at->judgement.misplaced);
+
+	/* A tie at a step makes the rest of its page uncertain. */
+	assert_ok(vec_push(&guest->timeline.cpus.at->ties_guest_raw, inside_guest_raw));
+	assert_ok(vec_push(&guest->cpus.at->alignment.doubts,
+			   (struct doubt){ span_of(inside_guest_raw.min), true }));
+	assert_same_judgements(&pair, &guest->trace->timing);
+	assert_true(guest->cpus.at->judgement.uncertain);
+	dat_timing_free(&timing);
+	pair_free(&pair);
+}
+
+static int assert_settled(void *context, const struct order_block *block)
+{
+	struct span rates = admissible_rates(RATE_ONE);
+
+	for (size_t i = block->first + 1; block->stretch && i < block->end; i++) {
+		int64_t run_guest_raw = block->guest_raw[i] - block->guest_raw[i - 1];
+		int64_t least = scale_down(run_guest_raw, rates.min) - 1,
+			most = scale_up(run_guest_raw, rates.max) + 1;
+
+		assert_within(block->host_raw[i].min - block->host_raw[i - 1].min, least, most);
+		assert_within(block->host_raw[i].max - block->host_raw[i - 1].max, least, most);
+		++*(size_t *)context;
+	}
+	return 0;
+}
+
+TEST(every_limit_is_carried_as_far_as_it_binds)
+{
+	const struct vcpu *vcpu;
+	size_t checked = 0;
+	struct pair pair;
+
+	solve_busy_pair(&pair);
+	vcpu = pair.recording.guests.at->cpus.at;
+	assert_ok(order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
+			     &(struct order_visitor){ NULL, assert_settled, &checked }));
+	assert_true(checked > 50000);
+	pair_free(&pair);
+}
+
 TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
 {
 	static const struct {
@@ -172,6 +252,8 @@ TEST(a_gap_that_an_event_could_be_past_bounds_nothing)
 int main(void)
 {
 	return RUN_TESTS(CASE(summaries_give_the_judgement_that_every_event_gives),
+			 CASE(a_flaw_between_the_ends_of_a_block_is_noticed),
+			 CASE(every_limit_is_carried_as_far_as_it_binds),
 			 CASE(a_glance_settles_only_blocks_whose_events_all_fare_alike),
 			 CASE(a_gap_that_an_event_could_be_past_bounds_nothing));
 }
