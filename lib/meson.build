@@ -88,6 +88,7 @@ offline_sources = files(
   'vcpu/orderbounds.c',
   'vcpu/seed.c',
   'vcpu/series.c',
+  'vcpu/spill.c',
   'vcpu/stretch.c',
   'vcpu/tickrate.c',
   'vcpu/track.c',

@@ -79,17 +79,22 @@ static inline wide_t short_product(int64_t ticks, int64_t rate)
 	return (wide_t)(ticks * SHORT_TICKS_FACTOR) * rate;
 }
 
+static inline int64_t scale_short_down(int64_t ticks, int64_t rate)
+{
+	return (int64_t)(short_product(ticks, rate) >> 64);
+}
+
 static inline int64_t scale_down(int64_t ticks, int64_t rate)
 {
 	if (ticks_are_short(ticks))
-		return (int64_t)(short_product(ticks, rate) >> 64);
+		return scale_short_down(ticks, rate);
 	return time_clamp((wide_t)ticks * rate >> RATE_BITS);
 }
 
 static inline int64_t scale_up(int64_t ticks, int64_t rate)
 {
 	if (ticks_are_short(ticks))
-		return -scale_down(-ticks, rate);
+		return -scale_short_down(-ticks, rate);
 	return time_clamp(((wide_t)ticks * rate + RATE_ONE - 1) >> RATE_BITS);
 }
 

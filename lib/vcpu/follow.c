@@ -148,54 +148,86 @@ static inline bool place_plainly(struct follower *follower, int64_t guest_raw, s
 	return true;
 }
 
+/* Coming events, and a strip that holds all lines of a cone there. */
+struct strip {
+	struct line low;
+	int64_t width_host_raw;
+	int64_t guest_raw[SKIM_EVENTS_MAX];
+};
+
+/* Returns whether the strip ends before @plain_to, and can be asked without overflow. */
+static bool lay_strip(struct strip *strip, struct follower *follower, const struct cone *cone,
+		      size_t first, size_t count, int64_t plain_to)
+{
+	const struct beam *beam = follower->beam;
+	struct span start, end;
+
+	view_copy(&follower->track->events, first, count, strip->guest_raw);
+	start = span_widen(cone_at(cone, beam_place(beam, strip->guest_raw[0])),
+			   SKIM_SLACK_HOST_RAW);
+	end = span_widen(cone_at(cone, beam_place(beam, strip->guest_raw[count - 1])),
+			 SKIM_SLACK_HOST_RAW);
+	strip->low = (struct line){ { strip->guest_raw[0], start.min },
+				    beam->nominal.rate + (int64_t)(cone->low.slope * RATE_ONE) };
+	strip->width_host_raw = MAX(span_width(start), span_width(end));
+	return end.max < plain_to && span_is_bounded(span_join(start, end)) &&
+	       strip->low.rate > 0 &&
+	       ticks_are_short(strip->guest_raw[count - 1] - strip->guest_raw[0]);
+}
+
+static inline struct span strip_at(const struct strip *strip, size_t i)
+{
+	int64_t low_host_raw = strip->low.through.host_raw +
+			       scale_short_down(strip->guest_raw[i] - strip->low.through.guest_raw,
+						strip->low.rate);
+
+	return (struct span){ low_host_raw, low_host_raw + strip->width_host_raw };
+}
+
+/* Once the reach, drawn backward, is inside the strip, no earlier window can narrow it. */
+static void note_last_windows(struct follower *follower, const struct strip *strip, size_t count)
+{
+	struct view *edges = &follower->track->edges;
+	size_t rank = follower->rank;
+
+	for (size_t i = count;
+	     i-- && !span_covers(strip_at(strip, i), reach_at(follower, strip->guest_raw[i]));) {
+		rank = window_rank(edges, strip_at(strip, i).min, rank);
+		note_window(follower, strip->guest_raw[i], window_at(edges, rank));
+	}
+}
+
 /*
- * place_plainly() for many events at once, from @first on and until @cone no longer puts one inside
- * a window and before @plain_to. Returns their number.
+ * place_plainly() for up to @count events from @first on, until @cone does not put one inside a
+ * window. Returns how many it placed.
  */
 static size_t skim(struct follower *follower, const struct cone *cone, size_t first, size_t count,
 		   int64_t plain_to)
 {
-	const struct beam *beam = follower->beam;
-	int64_t guest_raw[SKIM_EVENTS_MAX], width_host_raw;
-	struct span windows[SKIM_EVENTS_MAX], start, end;
-	size_t rank = follower->rank, entered = 0, placed;
+	struct view *edges = &follower->track->edges;
+	int64_t exit_host_raw = follower->window.max;
+	size_t entered = 0, placed;
 	struct finder finder;
-	struct line low;
+	struct strip strip;
 
-	view_copy(&follower->track->events, first, count, guest_raw);
-	start = span_widen(cone_at(cone, beam_place(beam, guest_raw[0])), SKIM_SLACK_HOST_RAW);
-	end = span_widen(cone_at(cone, beam_place(beam, guest_raw[count - 1])),
-			 SKIM_SLACK_HOST_RAW);
-	low = (struct line){ { guest_raw[0], start.min },
-			     beam->nominal.rate + (int64_t)(cone->low.slope * RATE_ONE) };
-	width_host_raw = MAX(span_width(start), span_width(end));
-	finder_open(&finder, &follower->track->edges, rank);
-	for (placed = 0; placed < count; placed++) {
-		int64_t host_raw = line_at(&low, guest_raw[placed]);
-		struct span window = finder_seek(&finder, host_raw);
-		struct span allowed = { window.min, MIN(window.max, plain_to - 1) };
-
-		if (!span_covers(allowed, (struct span){ host_raw, host_raw + width_host_raw }) &&
-		    !span_covers(allowed, cone_at(cone, beam_place(beam, guest_raw[placed]))))
-			break;
-		windows[placed] = window;
-		entered += finder_rank(&finder) != rank;
-		rank = finder_rank(&finder);
-	}
-	if (!placed)
+	if (!lay_strip(&strip, follower, cone, first, count, plain_to))
 		return 0;
-	follower->path->windows += entered;
-	follower->rank = rank;
-	follower->window = windows[placed - 1];
-	/* Once the reach, drawn backward, is within the cone, no earlier window can narrow it. */
-	for (size_t i = placed; i--;) {
-		struct span reach = reach_at(follower, guest_raw[i]);
-		int64_t host_raw = line_at(&low, guest_raw[i]);
+	finder_open(&finder, edges, follower->rank);
+	for (placed = 0; placed < count; placed++) {
+		struct span host_raw = strip_at(&strip, placed),
+			    window = finder_seek(&finder, host_raw.min);
 
-		if (reach.min >= host_raw && reach.max <= host_raw + width_host_raw)
+		if (__builtin_expect(!span_covers(window, host_raw), 0) &&
+		    !span_covers(window, cone_at(cone, beam_place(follower->beam,
+								  strip.guest_raw[placed]))))
 			break;
-		note_window(follower, guest_raw[i], windows[i]);
+		entered += window.max != exit_host_raw;
+		exit_host_raw = window.max;
 	}
+	follower->path->windows += entered;
+	follower->rank = window_rank(edges, exit_host_raw, finder_rank(&finder));
+	follower->window = window_at(edges, follower->rank);
+	note_last_windows(follower, &strip, placed);
 	return placed;
 }
 

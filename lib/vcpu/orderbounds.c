@@ -86,54 +86,58 @@ static int push_named(struct piece *piece, const struct order_block *block, size
 			 span_is_empty(named) ? span_of(block->guide_host_raw[i]) : named);
 }
 
-/* The distances from the guide that a line can have if it keeps to the corridor at both ends. */
-static struct span line_reach(const struct order_block *block)
+/*
+ * Add the window edges of the events from @first on, in steps of @direction and short of @end, that
+ * are nearer to the guide than all before them. Every corner of a hull is such from one side.
+ * Only the first event of a window can touch its entry, and the last its exit.
+ */
+static int push_nearer_edges(struct piece *piece, const struct order_block *block, size_t first,
+			     size_t end, int direction)
 {
-	size_t last = block->end - 1;
-	struct span error =
-		span_join(span_error(block->guide_host_raw[block->first],
-				     block->named_host_raw[block->first]),
-			  span_error(block->guide_host_raw[last], block->named_host_raw[last]));
+	struct span nearest = { -TIME_LIMIT, TIME_LIMIT };
 
-	/* A tick more, for the guide's rounding. */
-	return span_widen(span_mirror(error), 1);
+	for (size_t i = first; i != end; i += direction) {
+		struct span window = block->window[i];
+		int64_t guide_host_raw = block->guide_host_raw[i];
+
+		/* Ties count, since the guide is rounded. */
+		if (window.min - guide_host_raw >= nearest.min) {
+			nearest.min = window.min - guide_host_raw;
+			if (i > block->first && block->window[i - 1].min != window.min &&
+			    window.min > -TIME_LIMIT &&
+			    vec_push(&piece->lower,
+				     (struct bound){ block->guest_raw[i], window.min }))
+				return -1;
+		}
+		if (window.max - guide_host_raw <= nearest.max) {
+			nearest.max = window.max - guide_host_raw;
+			if (i + 1 < block->end && block->window[i + 1].max != window.max &&
+			    window.max < TIME_LIMIT &&
+			    vec_push(&piece->upper,
+				     (struct bound){ block->guest_raw[i], window.max }))
+				return -1;
+		}
+	}
+	return 0;
 }
 
 /*
  * A line that keeps to a block's windows, and to the corridor at its two ends, keeps to the
- * corridor throughout. It can touch only the few edges that are within its reach.
+ * corridor throughout.
  */
 static int collect_line(struct piece *fit, struct piece *scratch, const struct order_block *block)
 {
-	bounds_t *lower = &scratch->lower, *upper = &scratch->upper;
-	size_t first = block->first, end = block->end;
-	struct span reach = line_reach(block);
-	struct bound *next_lower, *next_upper;
+	size_t first = block->first, last = block->end - 1;
 
-	lower->count = upper->count = scratch->cells.count = 0;
-	if (vec_reserve(lower, end + 2) || vec_reserve(upper, end + 2) ||
-	    push_named(scratch, block, first))
+	scratch->lower.count = scratch->upper.count = scratch->cells.count = 0;
+	if (push_named(scratch, block, first) || push_named(scratch, block, last) ||
+	    push_nearer_edges(scratch, block, first, last, 1) ||
+	    push_nearer_edges(scratch, block, last, first, -1))
 		return -1;
-	next_lower = lower->at + lower->count;
-	next_upper = upper->at + upper->count;
-	/* Without branches, which would be guessed wrongly. */
-	for (size_t i = first; i < end; i++) {
-		struct span window = block->window[i];
-
-		*next_lower = (struct bound){ block->guest_raw[i], window.min };
-		*next_upper = (struct bound){ block->guest_raw[i], window.max };
-		next_lower += (window.min - block->guide_host_raw[i] > reach.min) &
-			      (window.min > -TIME_LIMIT);
-		next_upper += (window.max - block->guide_host_raw[i] < reach.max) &
-			      (window.max < TIME_LIMIT);
-	}
-	lower->count = next_lower - lower->at;
-	upper->count = next_upper - upper->at;
-	if (push_named(scratch, block, end - 1))
-		return -1;
-	bounds_keep_hull(lower, false);
-	bounds_keep_hull(upper, true);
-	scratch->cells.at[0].max = block->guest_raw[end - 1];
+	piece_sort(scratch);
+	bounds_keep_hull(&scratch->lower, false);
+	bounds_keep_hull(&scratch->upper, true);
+	scratch->cells.at[0].max = block->guest_raw[last];
 	scratch->cells.count = 1;
 	return piece_add(fit, scratch, 0);
 }

@@ -1,10 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/fail.h"
-#include "base/io.h"
 #include "vcpu/series.h"
 
 #define BLOCK_BYTES (SERIES_BLOCK * sizeof(int64_t))
@@ -15,28 +10,6 @@ struct cache_slot {
 	size_t block_plus_one;
 	int64_t times[SERIES_BLOCK];
 };
-
-static const char *spill_folder(void)
-{
-	const char *folder = getenv("TMPDIR");
-
-	/* Not /tmp, which is often memory. */
-	return folder && *folder ? folder : "/var/tmp";
-}
-
-/* A small recording never needs the file, so a failure here waits until one does. */
-void spill_open(struct spill *spill)
-{
-	*spill = (struct spill){ .fd = open(spill_folder(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
-	spill->open_errno = errno;
-}
-
-void spill_close(struct spill *spill)
-{
-	if (spill->fd >= 0)
-		close(spill->fd);
-	spill->fd = -1;
-}
 
 /* Returns whether every distance fits. */
 static bool pack(const struct series_block *block, uint32_t *restrict distances)
@@ -57,8 +30,8 @@ static int read_block(const struct spill *spill, const struct series_block *bloc
 	uint32_t distances[SERIES_BLOCK];
 
 	if (!block->is_packed)
-		return read_at(spill->fd, times, BLOCK_BYTES, block->offset);
-	if (read_at(spill->fd, distances, sizeof(distances), block->offset))
+		return spill_read(spill, times, BLOCK_BYTES, block->offset);
+	if (spill_read(spill, distances, sizeof(distances), block->offset))
 		return -1;
 	for (size_t i = 0; i < SERIES_BLOCK; i++)
 		times[i] = block->first + distances[i];
@@ -68,18 +41,11 @@ static int read_block(const struct spill *spill, const struct series_block *bloc
 static int spill_block(struct spill *spill, struct series_block *block)
 {
 	uint32_t distances[SERIES_BLOCK];
-	size_t size;
 
 	block->is_packed = pack(block, distances);
-	size = block->is_packed ? sizeof(distances) : BLOCK_BYTES;
-	block->offset = atomic_fetch_add(&spill->file_size, size);
-	errno = spill->open_errno;
-	if (spill->fd < 0 ||
-	    write_at(spill->fd, block->is_packed ? (void *)distances : block->times, size,
-		     block->offset))
-		return fail("no temporary space in %s: %m; set TMPDIR to a folder with room",
-			    spill_folder());
-	return 0;
+	if (block->is_packed)
+		return spill_append(spill, distances, sizeof(distances), &block->offset);
+	return spill_append(spill, block->times, BLOCK_BYTES, &block->offset);
 }
 
 static void describe(struct series_block *block, bool is_first)
@@ -142,7 +108,7 @@ int view_close(struct view *view)
 	free(view->cache);
 	view->cache = NULL;
 	view->block = NO_BLOCK;
-	return view->failed ? fail("cannot read back a temporary file in %s", spill_folder()) : 0;
+	return view->failed ? spill_unreadable() : 0;
 }
 
 void view_load(struct view *view, size_t block)
@@ -166,6 +132,13 @@ void view_load(struct view *view, size_t block)
 	view->times = view->failed ? zeros : slot->times;
 }
 
+static void copy_mirrored(int64_t *restrict to, const int64_t *restrict last, size_t count)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++)
+		to[i] = -*(last - i);
+}
+
 void view_copy(struct view *view, size_t first, size_t count, int64_t *times)
 {
 	for (size_t done = 0, part; done < count; done += part) {
@@ -176,10 +149,10 @@ void view_copy(struct view *view, size_t first, size_t count, int64_t *times)
 			view_load(view, at / SERIES_BLOCK);
 		from = view->times + index;
 		part = MIN(count - done, view->mirrored ? index + 1 : SERIES_BLOCK - index);
-		if (!view->mirrored)
+		if (view->mirrored)
+			copy_mirrored(times + done, from, part);
+		else
 			memcpy(times + done, from, part * sizeof(*times));
-		for (size_t i = 0; view->mirrored && i < part; i++)
-			times[done + i] = -*(from - i);
 	}
 }
 

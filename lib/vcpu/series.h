@@ -6,22 +6,12 @@
 #ifndef VCPU_SERIES_H
 #define VCPU_SERIES_H
 
-#include <stdatomic.h>
-
 #include "base/timemath.h"
-#include "base/vec.h"
+#include "vcpu/spill.h"
 
 #define SERIES_BLOCK 1024
 #define SERIES_CACHE_SLOTS 8
 #define SERIES_MEMORY_BLOCKS ((8 << 20) / (SERIES_BLOCK * sizeof(int64_t)))
-
-/* Shared by the series of a recording, and by threads. */
-struct spill {
-	int fd;
-	int open_errno;
-	atomic_size_t blocks_in_memory;
-	atomic_uint_fast64_t file_size;
-};
 
 struct series_block {
 	int64_t *times; /* NULL if it is in the file */
@@ -52,9 +42,6 @@ struct view {
 	const int64_t *times;
 	struct cache_slot *cache;
 };
-
-void spill_open(struct spill *spill);
-void spill_close(struct spill *spill);
 
 int series_start_block(struct series *series, struct spill *spill);
 void series_free(struct series *series);

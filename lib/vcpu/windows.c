@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "vcpu/windows.h"
 
-#define FIRST_REACH 32
+#define FIRST_EDGES 32
 
-static void copy_from(struct finder *finder, size_t rank)
+static void copy_from(struct finder *finder, size_t rank, size_t served)
 {
 	size_t skipped = rank ? 0 : 2, first = rank + skipped - 2;
-	size_t end = 2 + finder->reach + FINDER_SPARE_EDGES;
+	size_t end = 2 + served + FINDER_SPARE_EDGES;
 	size_t count = MIN(end - skipped, finder->edges->count - first);
 
 	finder->first_rank = rank;
-	finder->step = 0;
+	finder->exit = finder->copy + 2;
+	finder->end = finder->exit + served;
 	finder->copy[0] = finder->copy[1] = -TIME_LIMIT;
 	view_copy(finder->edges, first, count, finder->copy + skipped);
 	for (size_t i = skipped + count; i < end; i++)
@@ -20,24 +21,21 @@ static void copy_from(struct finder *finder, size_t rank)
 void finder_open(struct finder *finder, struct view *edges, size_t hint)
 {
 	finder->edges = edges;
-	finder->reach = FIRST_REACH;
-	copy_from(finder, MIN(hint, edges->count) / 2 * 2);
+	copy_from(finder, MIN(hint, edges->count) / 2 * 2, FIRST_EDGES);
 }
 
 void finder_leap(struct finder *finder, int64_t host_raw)
 {
-	const int64_t *exits = finder->copy + 2;
-	size_t rank;
+	size_t served = finder->end - (finder->copy + 2), rank;
 
-	if (finder->copy[finder->step] < host_raw && host_raw <= exits[finder->reach - 2]) {
-		while (exits[finder->step] < host_raw)
-			finder->step += 2;
+	if (finder->exit[-2] < host_raw && host_raw <= finder->end[-2]) {
+		while (*finder->exit < host_raw)
+			finder->exit += 2;
 		return;
 	}
-	rank = edge_rank(finder->edges, host_raw, finder_rank(finder));
+	rank = window_rank(finder->edges, host_raw, finder_rank(finder));
 	/* Where events are far apart, most of a long copy would be wasted. */
-	finder->reach = rank - finder->first_rank < finder->reach + FIRST_REACH
-				? MIN(4 * finder->reach, FINDER_EDGES)
-				: FIRST_REACH;
-	copy_from(finder, rank + rank % 2);
+	served = rank - finder->first_rank < served + FIRST_EDGES ? MIN(4 * served, FINDER_EDGES)
+								  : FIRST_EDGES;
+	copy_from(finder, rank, served);
 }

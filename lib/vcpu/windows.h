@@ -6,7 +6,7 @@
 #include "vcpu/series.h"
 
 #define FINDER_EDGES 512
-#define FINDER_SPARE_EDGES 8 /* that a step may look at beyond its reach */
+#define FINDER_SPARE_EDGES 8 /* that a step may look at beyond those served */
 
 /* The window of an even rank. The first and last have no outer end. */
 static inline struct span window_at(struct view *edges, size_t rank)
@@ -23,6 +23,14 @@ static inline size_t edge_rank(struct view *edges, int64_t host_raw, size_t hint
 	return rank % 2 && view_at(edges, rank - 1) == host_raw ? rank - 1 : rank;
 }
 
+/* The rank of the first window that ends at or after @host_raw. */
+static inline size_t window_rank(struct view *edges, int64_t host_raw, size_t hint)
+{
+	size_t rank = edge_rank(edges, host_raw, hint);
+
+	return rank + rank % 2;
+}
+
 /*
  * For many times that mostly rise. Whether the next one is in the same window is a coin toss, so
  * this steps over a copy of the nearby edges without branching.
@@ -30,10 +38,9 @@ static inline size_t edge_rank(struct view *edges, int64_t host_raw, size_t hint
 struct finder {
 	struct view *edges;
 	size_t first_rank; /* of copy[2] */
-	size_t step; /* from there to the current window */
-	size_t reach; /* the steps that the copy serves; it grows, so that a short use is cheap */
-	int64_t copy[2 + FINDER_EDGES +
-		     FINDER_SPARE_EDGES]; /* beyond the thread's edges, the limits of time */
+	const int64_t *exit; /* in the copy, of the current window */
+	const int64_t *end; /* of what the copy serves; it grows, so that a short use is cheap */
+	int64_t copy[2 + FINDER_EDGES + FINDER_SPARE_EDGES]; /* the limits of time pad its ends */
 };
 
 /* @hint is a guess at the first rank to be found. */
@@ -43,29 +50,24 @@ void finder_leap(struct finder *finder, int64_t host_raw);
 /* The first window that ends at or after @host_raw. If it starts after it, that is in a gap. */
 static inline struct span finder_seek(struct finder *finder, int64_t host_raw)
 {
-	const int64_t *exit = finder->copy + 2 + finder->step;
-	size_t passed = (size_t)(exit[0] < host_raw) + (exit[2] < host_raw) + (exit[4] < host_raw);
+	const int64_t *exit = finder->exit;
 
-	finder->step += 2 * passed;
-	exit += 2 * passed;
-	if (__builtin_expect(finder->step >= finder->reach || exit[0] < host_raw ||
-				     exit[-2] >= host_raw,
-			     0)) {
+	exit += 2 * ((size_t)(exit[0] < host_raw) + (exit[2] < host_raw) + (exit[4] < host_raw));
+	finder->exit = exit;
+	if (__builtin_expect(exit >= finder->end || exit[0] < host_raw || exit[-2] >= host_raw, 0))
 		finder_leap(finder, host_raw);
-		exit = finder->copy + 2 + finder->step;
-	}
-	return (struct span){ exit[-1], exit[0] };
+	return (struct span){ finder->exit[-1], finder->exit[0] };
 }
 
 static inline size_t finder_rank(const struct finder *finder)
 {
-	return finder->first_rank + finder->step;
+	return finder->first_rank + (finder->exit - (finder->copy + 2));
 }
 
 /* The current window with the gap on each side. */
 static inline struct span finder_neighbours(const struct finder *finder)
 {
-	return (struct span){ finder->copy[finder->step], finder->copy[finder->step + 3] };
+	return (struct span){ finder->exit[-2], finder->exit[1] };
 }
 
 #endif
