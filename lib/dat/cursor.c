@@ -14,7 +14,6 @@
 #define COMMIT_SIZE_MASK ((1 << 27) - 1)
 #define COMMIT_MISSED_EVENTS (UINT32_C(1) << 31)
 #define ABSOLUTE_STAMP_BITS 59
-#define BURST_PREFETCH_BYTES 1024
 
 _Atomic uint64_t dat_bytes_read;
 
@@ -198,8 +197,6 @@ static inline size_t read_burst(struct dat_cursor *cursor, struct dat_event *eve
 	size_t count = 0;
 
 	for (;; at = next) {
-		/* Among hundreds of CPUs, the page has left the cache since it was unpacked. */
-		__builtin_prefetch(at + BURST_PREFETCH_BYTES);
 		events[count++] = event;
 		next = count < DAT_BURST_EVENTS ? read_short_event(at, end, big_endian, &event)
 						: NULL;

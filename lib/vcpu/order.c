@@ -19,8 +19,7 @@ struct walk {
 	struct block_carry carry;
 
 	struct order_block block;
-	size_t loaded; /* the block's events, the one before them if any, and those looked ahead at
-			*/
+	size_t loaded; /* the block's events, with one before and some after them */
 	bool has_impossible; /* among them */
 	/* Host time since the event before, at the slowest and the fastest rate. */
 	struct span step[ORDER_BLOCK_ROOM];
@@ -51,7 +50,7 @@ static void name_windows(struct walk *walk, struct line guide, size_t first, siz
 	walk->rank = finder_rank(&finder);
 }
 
-/* Load the events of the stretch from @first up to @end. @leg is that of the second or earlier. */
+/* Load events @first up to @end for a block in @leg. The first may be in the leg before. */
 static void load(struct walk *walk, const struct leg *leg, size_t first, size_t end)
 {
 	const struct leg *last = vec_last(&walk->block.stretch->legs);
@@ -76,6 +75,7 @@ static inline struct span carry_back(struct span limits, struct span step)
 	return (struct span){ limits.min - step.max, limits.max - step.min };
 }
 
+/* As distances from the guide. */
 static inline struct span from_guide(const struct order_block *block, size_t i, struct span limits)
 {
 	return (struct span){ limits.min - block->guide_host_raw[i],
@@ -179,7 +179,7 @@ static struct part sweep_sure(struct walk *walk, struct part changed)
 	return moved;
 }
 
-/* How far before and after the guide the truth is assumed to stay. */
+/* From where the named windows allow the truth, to where it is assumed to stay. */
 static struct span capture_range(struct span range, int64_t spread_host_raw)
 {
 	range.min = time_clamp((wide_t)range.min + range.min / 2 - 1);
