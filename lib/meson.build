@@ -79,6 +79,7 @@ offline_sources = files(
   'pass/verify.c',
   'vcpu/align.c',
   'vcpu/beam.c',
+  'vcpu/block.c',
   'vcpu/follow.c',
   'vcpu/guest.c',
   'vcpu/guestscan.c',

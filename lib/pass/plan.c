@@ -182,11 +182,13 @@ static int check_time(void *context, unsigned int cpu, int64_t raw, uint64_t sho
 	return 0;
 }
 
-static int verify(const struct file_plan *file, const struct guest *guest)
+static int verify(const struct planner *planner, const struct file_plan *file,
+		  const struct guest *guest)
 {
 	struct expectation expect = { file, file->new_table ? guest : NULL, 0 };
 
-	return verify_sample(file->trace->file, &file->options, check_time, &expect);
+	return verify_sample(file->trace->file, &file->options, planner->plan->files.count,
+			     check_time, &expect);
 }
 
 static int store_guest(struct planner *planner, struct file_plan *file, struct guest *guest)
@@ -203,7 +205,7 @@ static int store_guest(struct planner *planner, struct file_plan *file, struct g
 	if (store_cpus(stored, guest) || stored_set_generation(stored, generation) ||
 	    stored_set_generation(&planner->host->trace->stored, generation))
 		return -1;
-	return edit_add_stored(file) ? -1 : verify(file, guest);
+	return edit_add_stored(file) ? -1 : verify(planner, file, guest);
 }
 
 /* --undo may leave our option, but takes the table's errors out of it. */
@@ -303,7 +305,7 @@ static int finish_host(struct planner *planner)
 	    note(&planner->recording->files.notes,
 		 "the host's conversion to seconds changes; sync its other guests' files too"))
 		return -1;
-	return edit_add_stored(host) ? -1 : verify(host, NULL);
+	return edit_add_stored(host) ? -1 : verify(planner, host, NULL);
 }
 
 int plan_sync(struct plan *plan, struct recording *recording, bool all_files)

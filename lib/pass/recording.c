@@ -52,8 +52,13 @@ static int scan_job(void *context, size_t job)
 	return guest_scan_job(guest, job);
 }
 
-static int add_cpus(struct guest *guest)
+static int finish_guest(void *context, size_t index)
 {
+	struct scans *scans = context;
+	struct guest *guest = &scans->recording->guests.at[index];
+
+	if (guest_scan_finish(&scans->guests[index]))
+		return -1;
 	vec_for_each(timeline, &guest->timeline.cpus) {
 		if (vec_push(&guest->cpus, (struct vcpu){ .timeline = timeline, .tid = -1 }))
 			return -1;
@@ -76,12 +81,10 @@ static int scan_files(struct recording *recording)
 	}
 	if (!ret)
 		ret = parallel_for(jobs, scan_job, &scans);
-	for (size_t i = 0; scans.guests && i < count; i++) {
-		if (!ret &&
-		    (guest_scan_finish(&scans.guests[i]) || add_cpus(&recording->guests.at[i])))
-			ret = -1;
+	if (!ret)
+		ret = parallel_for(count, finish_guest, &scans);
+	for (size_t i = 0; scans.guests && i < count; i++)
 		guest_scan_free(&scans.guests[i]);
-	}
 	free(scans.guests);
 	return ret;
 }

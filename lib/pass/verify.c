@@ -11,11 +11,12 @@
 #include "pass/verify.h"
 
 #define PAGES_PER_CPU 8
-#define SAMPLE_BYTES_MAX (16 << 20)
+#define SET_SAMPLE_BYTES (4 << 20)
 
 struct sample {
 	const struct dat_file *file;
 	struct writer out;
+	size_t wanted_bytes;
 	size_t table_offset;
 	VEC(struct sampled {
 		unsigned int cpu;
@@ -88,7 +89,7 @@ static int put_cpu(struct sample *sample, const struct dat_cpu_data *data,
 {
 	const struct dat_buffer *top = &sample->file->buffers.at[0];
 	size_t pages =
-		MAX(MIN(SAMPLE_BYTES_MAX / top->page_size / top->cpus.count, PAGES_PER_CPU), 2);
+		MAX(MIN(sample->wanted_bytes / top->page_size / top->cpus.count, PAGES_PER_CPU), 2);
 	size_t start = sample->out.bytes.count;
 	struct dat_cursor cursor;
 	uint8_t *entry;
@@ -137,10 +138,12 @@ static int compare(const struct sample *sample, verify_fn check, void *context)
 	return ret;
 }
 
-int verify_sample(const struct dat_file *file, const dat_options_t *options, verify_fn check,
-		  void *context)
+int verify_sample(const struct dat_file *file, const dat_options_t *options, size_t file_count,
+		  verify_fn check, void *context)
 {
-	struct sample sample = { .file = file, .out.big_endian = file->big_endian };
+	struct sample sample = { .file = file,
+				 .out.big_endian = file->big_endian,
+				 .wanted_bytes = SET_SAMPLE_BYTES / file_count };
 	const struct dat_buffer *top = &file->buffers.at[0];
 	struct unpacker unpacker = { 0 };
 	int ret = 0;

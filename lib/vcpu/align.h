@@ -11,7 +11,7 @@ struct block_carry {
 	struct span named_host_raw, sure_host_raw;
 };
 
-/* Enough of a solved block of events (see order.h) to judge most tables without it. */
+/* Enough of a solved block of events (see block.h) to judge most tables without it. */
 struct block_summary {
 	size_t count;
 	struct span guest_raw, guide_host_raw;

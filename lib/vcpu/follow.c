@@ -10,7 +10,7 @@
 #define CALM_NATS 20.0
 #define TAIL_NATS 8.0
 
-/* A skim grows while it succeeds. Most false starts break before the first. */
+/* Skimming starts after this many plain events, which few false starts have, and then grows. */
 #define SKIM_EVENTS_MIN 32
 #define SKIM_EVENTS_MAX 1024
 /* Covers the rounding of a cone to integers. */
@@ -184,51 +184,67 @@ static inline struct span strip_at(const struct strip *strip, size_t i)
 	return (struct span){ low_host_raw, low_host_raw + strip->width_host_raw };
 }
 
-/* Once the reach, drawn backward, is inside the strip, no earlier window can narrow it. */
-static void note_last_windows(struct follower *follower, const struct strip *strip, size_t count)
+/* Once the reach, drawn backward, is inside the cone, no earlier window can narrow it. */
+static void note_last_windows(struct follower *follower, const struct cone *cone, size_t first,
+			      size_t end)
 {
 	struct view *edges = &follower->track->edges;
 	size_t rank = follower->rank;
 
-	for (size_t i = count;
-	     i-- && !span_covers(strip_at(strip, i), reach_at(follower, strip->guest_raw[i]));) {
-		rank = window_rank(edges, strip_at(strip, i).min, rank);
-		note_window(follower, strip->guest_raw[i], window_at(edges, rank));
+	while (end-- > first) {
+		int64_t guest_raw = view_at(&follower->track->events, end);
+		struct span host_raw = cone_at(cone, beam_place(follower->beam, guest_raw));
+
+		if (span_covers(host_raw, reach_at(follower, guest_raw)))
+			break;
+		rank = window_rank(edges, host_raw.min, rank);
+		note_window(follower, guest_raw, window_at(edges, rank));
 	}
 }
 
-/*
- * place_plainly() for up to @count events from @first on, until @cone does not put one inside a
- * window. Returns how many it placed.
- */
-static size_t skim(struct follower *follower, const struct cone *cone, size_t first, size_t count,
-		   int64_t plain_to)
+/* Returns how many of the strip's first @count events @cone puts inside a window each. */
+static size_t skim_strip(struct follower *follower, const struct cone *cone,
+			 const struct strip *strip, size_t count, struct finder *finder)
 {
-	struct view *edges = &follower->track->edges;
 	int64_t exit_host_raw = follower->window.max;
 	size_t entered = 0, placed;
-	struct finder finder;
-	struct strip strip;
 
-	if (!lay_strip(&strip, follower, cone, first, count, plain_to))
-		return 0;
-	finder_open(&finder, edges, follower->rank);
 	for (placed = 0; placed < count; placed++) {
-		struct span host_raw = strip_at(&strip, placed),
-			    window = finder_seek(&finder, host_raw.min);
+		struct span host_raw = strip_at(strip, placed),
+			    window = finder_seek(finder, host_raw.min);
 
 		if (__builtin_expect(!span_covers(window, host_raw), 0) &&
 		    !span_covers(window, cone_at(cone, beam_place(follower->beam,
-								  strip.guest_raw[placed]))))
+								  strip->guest_raw[placed]))))
 			break;
 		entered += window.max != exit_host_raw;
 		exit_host_raw = window.max;
 	}
 	follower->path->windows += entered;
-	follower->rank = window_rank(edges, exit_host_raw, finder_rank(&finder));
-	follower->window = window_at(edges, follower->rank);
-	note_last_windows(follower, &strip, placed);
+	follower->rank = window_rank(finder->edges, exit_host_raw, finder_rank(finder));
+	follower->window = window_at(finder->edges, follower->rank);
 	return placed;
+}
+
+/* place_plainly() from event @first on, short of @end, for as long as it works. Returns how often.
+ */
+static size_t skim(struct follower *follower, const struct cone *cone, size_t first, size_t end,
+		   int64_t plain_to)
+{
+	size_t index = first, count = SKIM_EVENTS_MIN, placed = count;
+	struct finder finder;
+	struct strip strip;
+
+	finder_open(&finder, &follower->track->edges, follower->rank);
+	for (; placed == count && index < end; index += placed) {
+		count = MIN(MIN(2 * count, SKIM_EVENTS_MAX), end - index);
+		placed = lay_strip(&strip, follower, cone, index, count, plain_to)
+				 ? skim_strip(follower, cone, &strip, count, &finder)
+				 : 0;
+	}
+	note_last_windows(follower, cone, first, index);
+	follower->track->effort += index - first;
+	return index - first;
 }
 
 static int end_at_mark(struct follower *follower, const struct mark *mark)
@@ -345,16 +361,11 @@ static int run_follower(struct follower *follower, size_t index, size_t end)
 		int ret;
 
 		if (has_cone && span.max < plain_to && place_plainly(follower, guest_raw, span)) {
-			if (++plain_count >= SKIM_EVENTS_MIN && index + 1 < end) {
-				size_t wanted =
-					MIN(MIN(plain_count, SKIM_EVENTS_MAX), end - index - 1);
-				size_t skimmed = skim(follower, &cone, index + 1, wanted, plain_to);
+			if (++plain_count >= SKIM_EVENTS_MIN) {
+				size_t skimmed = skim(follower, &cone, index + 1, end, plain_to);
 
 				index += skimmed;
-				track->effort += skimmed;
-				plain_count = skimmed < wanted
-						      ? plain_count / 4
-						      : MIN(2 * plain_count, SKIM_EVENTS_MAX);
+				plain_count = skimmed;
 			}
 			continue;
 		}

@@ -3,6 +3,8 @@
 #include "vcpu/orderbounds.h"
 
 #define SURE_BOUNDS_MAX 512
+/* With fewer events to a bound, those that a thin block leaves out would be missed. */
+#define THIN_STRIDE_MIN 16
 
 struct collector {
 	struct alignment *alignment;
@@ -50,7 +52,6 @@ static void gather(struct collector *collector, const struct order_block *block,
 		}
 	}
 	collector->tightest_host_raw = tightest;
-	collector->gathered += end - first;
 }
 
 /* The first and last event of a stretch, and between them the tightest of every stride. */
@@ -59,20 +60,26 @@ static int collect_sure(struct collector *collector, struct piece *piece,
 {
 	size_t total = block->stretch->end - block->stretch->first;
 
-	for (size_t i = block->first; i < block->end;) {
-		size_t count = collector->done ? MIN(block->end - i,
-						     collector->stride - collector->gathered)
-					       : 1;
-		bool is_end = !collector->done || collector->done + count == total;
+	for (size_t i = block->first, end; i < block->end; i = end) {
+		/* Those that were left out before an event count with it. */
+		size_t from = i > block->first ? block->position[i - 1] + 1 : block->position[i],
+		       count;
+		size_t wanted = collector->done ? collector->stride - collector->gathered : 1;
+		bool is_end;
 
-		gather(collector, block, i, i + count);
-		i += count;
+		for (end = i + 1; end < block->end && block->position[end - 1] + 1 - from < wanted;)
+			end++;
+		count = block->position[end - 1] + 1 - from;
+		is_end = !collector->done || collector->done + count == total;
+		gather(collector, block, i, end);
+		collector->gathered += count;
 		collector->done = (collector->done + count) % total;
 		if (collector->gathered < collector->stride && !is_end)
 			continue;
 		collector->gathered = 0;
 		if (push_pair(piece, collector->lower, collector->upper) ||
-		    (is_end && push_span(piece, block->guest_raw[i - 1], block->host_raw[i - 1])))
+		    (is_end &&
+		     push_span(piece, block->guest_raw[end - 1], block->host_raw[end - 1])))
 			return -1;
 	}
 	return 0;
@@ -142,15 +149,10 @@ static int collect_line(struct piece *fit, struct piece *scratch, const struct o
 	return piece_add(fit, scratch, 0);
 }
 
-static bool guide_fits(const struct order_block *block, size_t i)
-{
-	return span_holds(block->named_host_raw[i], block->guide_host_raw[i]);
-}
-
 /* Where the guide strays from the corridor, the rate changes, and the map may bend at any event. */
 static int collect_fit(struct piece *fit, struct piece *scratch, const struct order_block *block)
 {
-	if (guide_fits(block, block->first) && guide_fits(block, block->end - 1))
+	if (block_guide_fits(block))
 		return collect_line(fit, scratch, block);
 	for (size_t i = block->first; i < block->end; i++) {
 		if (push_named(fit, block, i))
@@ -194,7 +196,8 @@ int order_evidence(struct alignment *alignment, struct evidence *sure, struct ev
 			return -1;
 	}
 	ret = order_walk(alignment, pairing->cpu, pairing->spill,
-			 &(struct order_visitor){ NULL, collect, &collector });
+			 &(struct order_visitor){ NULL, collect, &collector,
+						  collector.stride >= THIN_STRIDE_MIN });
 	piece_free(&collector.named);
 	for (size_t i = 0; i < sure->pieces.count; i++) {
 		piece_sort(&sure->pieces.at[i]);

@@ -132,6 +132,78 @@ TEST(a_flaw_between_the_ends_of_a_block_is_noticed)
 	pair_free(&pair);
 }
 
+/* A thin block lacks some limits that only rounding could make the tightest. */
+static void assert_barely_wider(struct span thin, struct span whole)
+{
+	assert_within(whole.min - thin.min, 0, 1);
+	assert_within(thin.max - whole.max, 0, 1);
+}
+
+static int assert_same_summary(void *context, const struct order_block *block)
+{
+	const struct block_summary **thin = context, *whole = &block->summary;
+
+	if (!block->stretch)
+		return 0;
+	assert_int_equal(block->end - block->first, (*thin)->count);
+	assert_barely_wider((*thin)->carry.named_host_raw, whole->carry.named_host_raw);
+	assert_barely_wider((*thin)->carry.sure_host_raw, whole->carry.sure_host_raw);
+	assert_barely_wider((*thin)->possible_host_raw, whole->possible_host_raw);
+	for (size_t i = block->first; !span_is_empty((*thin)->safe_host_raw) && i < block->end;
+	     i++) {
+		struct span safe_host_raw = { block->guide_host_raw[i] + (*thin)->safe_host_raw.min,
+					      block->guide_host_raw[i] +
+						      (*thin)->safe_host_raw.max };
+
+		assert_true(span_covers(span_meet(block->host_raw[i], block->window[i]),
+					safe_host_raw));
+	}
+	++*thin;
+	return 0;
+}
+
+static int count_thin(void *context, const struct order_block *block)
+{
+	*(size_t *)context += block->stretch && block->end - block->first < block->summary.count;
+	return 0;
+}
+
+TEST(a_thin_block_leaves_the_summary_of_a_whole_one)
+{
+	size_t thin_blocks = 0;
+
+	for (uint64_t seed = 0; seed < (uint64_t)setting("PAIRS", 24); seed++) {
+		struct sim_parameters parameters = sim_defaults();
+		const struct block_summary *thin;
+		const struct vcpu *vcpu;
+		struct pair pair = { 0 };
+		uint64_t random = seed;
+
+		parameters.seed = (int64_t)seed;
+		parameters.vcpus = 1;
+		parameters.event_us = 2 << seed % 4;
+		parameters.duration_ms = 50 * parameters.event_us;
+		parameters.run_us = seed % 3 ? 40 : 300;
+		parameters.halt_per_mille = sim_between(&random, 0, 30);
+		parameters.drift_ppb = sim_between(&random, -400000, 400000);
+		parameters.late_drift_ppb = seed % 5 ? 0 : 50000;
+		parameters.impossible_events = seed % 7 == 1;
+		parameters.loses_events = seed % 7 == 2;
+		sim_run(&pair.sim, &parameters, scratch_folder());
+		pair_solve(&pair);
+		vcpu = pair.recording.guests.at->cpus.at;
+		thin = vcpu->alignment.summaries.at;
+		assert_ok(order_walk(
+			&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
+			&(struct order_visitor){ NULL, assert_same_summary, &thin, false }));
+		assert_ok(order_walk(
+			&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
+			&(struct order_visitor){ NULL, count_thin, &thin_blocks, true }));
+		pair_free(&pair);
+	}
+	assert_true(thin_blocks > 100);
+}
+
 static int assert_settled(void *context, const struct order_block *block)
 {
 	struct span rates = admissible_rates(RATE_ONE);
@@ -157,7 +229,7 @@ TEST(every_limit_is_carried_as_far_as_it_binds)
 	solve_busy_pair(&pair);
 	vcpu = pair.recording.guests.at->cpus.at;
 	assert_ok(order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
-			     &(struct order_visitor){ NULL, assert_settled, &checked }));
+			     &(struct order_visitor){ NULL, assert_settled, &checked, false }));
 	assert_true(checked > 50000);
 	pair_free(&pair);
 }
@@ -230,7 +302,7 @@ static void find_latest(int64_t before_gap, int64_t gap_host_raw, int64_t *lates
 	for (int64_t i = 0; i < EVENT_COUNT; i++)
 		assert_ok(series_append(&cpu.events, &spill, i * EVENT_PITCH_RAW));
 	assert_ok(order_walk(&alignment, &cpu, &spill,
-			     &(struct order_visitor){ NULL, note_latest, latest_host_raw }));
+			     &(struct order_visitor){ NULL, note_latest, latest_host_raw, false }));
 	series_free(&thread.edges);
 	series_free(&cpu.events);
 	spill_close(&spill);
@@ -253,6 +325,7 @@ int main(void)
 {
 	return RUN_TESTS(CASE(summaries_give_the_judgement_that_every_event_gives),
 			 CASE(a_flaw_between_the_ends_of_a_block_is_noticed),
+			 CASE(a_thin_block_leaves_the_summary_of_a_whole_one),
 			 CASE(every_limit_is_carried_as_far_as_it_binds),
 			 CASE(a_glance_settles_only_blocks_whose_events_all_fare_alike),
 			 CASE(a_gap_that_an_event_could_be_past_bounds_nothing));
