@@ -317,9 +317,8 @@ static int judge_cpu(void *context, size_t cpu)
 	ret = find_short_stalls(&hearing);
 	find_reached_errors(&hearing);
 	if (!ret)
-		ret = order_walk(
-			&vcpu->alignment, vcpu->timeline, &trial->recording->spill,
-			&(struct order_visitor){ hear_summary, hear_block, &hearing, false });
+		ret = order_walk(&vcpu->alignment, vcpu->timeline, &trial->recording->spill,
+				 &(struct order_visitor){ hear_summary, hear_block, &hearing, 0 });
 	vec_free(&hearing.short_stalls_guest_raw);
 	vec_for_each(stall, &vcpu->timeline->stalls)
 		hear_stall(&hearing, stall);

@@ -47,8 +47,9 @@ static void load(struct block_solver *solver, const struct leg *leg, size_t firs
 		 int64_t near_host_raw)
 {
 	struct order_block *block = &solver->block;
-	size_t before = first > block->stretch->legs.at[0].first, origin = first - before,
-	       last = before + count - 1;
+	const struct leg *earlier =
+		first == leg->first && leg > block->stretch->legs.at ? leg - 1 : leg;
+	size_t before = first > earlier->first, origin = first - before, last = before + count - 1;
 	size_t end = MIN(first + count + ORDER_LOOKAHEAD_EVENTS, block->stretch->end) - origin;
 	struct finder finder;
 
@@ -56,10 +57,20 @@ static void load(struct block_solver *solver, const struct leg *leg, size_t firs
 	finder_open(&finder, &solver->edges, solver->rank);
 	solver->taken = 0;
 	solver->has_impossible = false;
-	take_events(solver, &finder, leg[-(origin < leg->first)].line, 0, before, EVERY_EVENT);
-	take_events(solver, &finder, leg->line, before, MIN(before + 1, last), EVERY_EVENT);
-	take_events(solver, &finder, leg->line, before + 1, last, near_host_raw);
-	take_events(solver, &finder, leg->line, last, last + 1, EVERY_EVENT);
+	take_events(solver, &finder, earlier->line, 0, before, EVERY_EVENT);
+	for (size_t from = before, to; from <= last; from = to + 1) {
+		to = near_host_raw == EVERY_EVENT
+			     ? last
+			     : MIN(from +
+					   left_in_stride(block->stretch, solver->thin_stride,
+							  origin + from) -
+					   1,
+				   last);
+		take_events(solver, &finder, leg->line, from, MIN(from + 1, to), EVERY_EVENT);
+		take_events(solver, &finder, leg->line, from + 1, to, near_host_raw);
+		take_events(solver, &finder, leg->line, to, to + 1, EVERY_EVENT);
+	}
+	block->origin = origin;
 	block->first = before;
 	block->end = solver->taken;
 	solver->rank = finder_rank(&finder);
@@ -117,9 +128,9 @@ static struct span reach_after(const struct block_solver *solver, const struct l
 		struct span host_raw =
 			span_meet(carry_on(limits[i], step_between(before, own)),
 				  carry_back(limits[i + 1], step_between(own, after)));
+		int64_t guide_host_raw = line_at(guide, solver->guest_raw[at]);
 
-		reach = span_join(reach, span_mirror(span_error(
-						 line_at(guide, solver->guest_raw[at]), host_raw)));
+		reach = span_join(reach, span_mirror(span_error(guide_host_raw, host_raw)));
 	}
 	return reach;
 }
@@ -129,12 +140,11 @@ static inline bool is_well_within(struct span part, struct span span)
 	return part.min >= span.min + ROUNDING_HOST_RAW && part.max <= span.max - ROUNDING_HOST_RAW;
 }
 
-/* From the reach of @limits at the events taken, to that at all of the block's. */
+/* From how far @limits let the events taken stray from @guide, to that for all of the block's. */
 static struct span reach_between(const struct block_solver *solver, const struct line *guide,
 				 const struct span *limits, struct span reach)
 {
 	const struct order_block *block = &solver->block;
-
 	bool is_whole = block->position[block->end - 1] < block->end;
 
 	for (size_t i = block->first; !is_whole && i + 1 < block->end; i++) {
@@ -312,13 +322,13 @@ static bool solve_taken(struct block_solver *solver, const struct leg *leg, int6
 	struct block_summary *summary = &block->summary;
 	size_t last = block->end - 1;
 	struct block_carry carry;
-	struct span range;
+	struct span reach, range;
 	bool is_sound;
 
 	sweep_named_forward(solver);
-	range = capture_range(
-		reach_between(solver, &leg->line, block->named_host_raw, sweep_named_back(solver)),
-		leg->spread_host_raw);
+	reach = sweep_named_back(solver);
+	reach = reach_between(solver, &leg->line, block->named_host_raw, reach);
+	range = capture_range(reach, leg->spread_host_raw);
 	narrow_from(solver, range);
 	carry = (struct block_carry){ block->named_host_raw[last], block->host_raw[last] };
 	is_sound = finish_block(block);
@@ -327,9 +337,10 @@ static bool solve_taken(struct block_solver *solver, const struct leg *leg, int6
 		finish_block(block);
 		carry.named_host_raw = carry.sure_host_raw = block->host_raw[last];
 	}
-	summary->possible_host_raw = span_meet(
-		reach_between(solver, &leg->line, block->host_raw, summary->possible_host_raw),
-		span_join(summary->possible_host_raw, span_widen(range, 1)));
+	/* Those left out are held by the range as well. */
+	reach = reach_between(solver, &leg->line, block->host_raw, summary->possible_host_raw);
+	summary->possible_host_raw =
+		span_join(summary->possible_host_raw, span_meet(reach, span_widen(range, 1)));
 	if (solver->has_impossible)
 		summary->safe_host_raw = SPAN_EMPTY;
 	summary->carry = carry;
@@ -343,7 +354,7 @@ void block_solve(struct block_solver *solver, const struct leg *leg, size_t firs
 	int64_t near_host_raw = solver->near_host_raw;
 	bool is_done = false;
 
-	if (solver->thins && near_host_raw) {
+	if (solver->thin_stride && near_host_raw) {
 		load(solver, leg, first, count, near_host_raw);
 		is_done = solve_taken(solver, leg, near_host_raw);
 	}

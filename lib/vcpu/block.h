@@ -22,7 +22,8 @@ struct order_block {
 	size_t rank[ORDER_BLOCK_ROOM]; /* of that window or gap among the thread's edges */
 
 	const struct stretch *stretch; /* if NULL, what follows is not set */
-	size_t position[ORDER_BLOCK_ROOM]; /* its index, were the block not thinned */
+	size_t origin; /* the index in the run of event 0 */
+	size_t position[ORDER_BLOCK_ROOM]; /* from there; a thin block leaves some out */
 	int64_t guide_host_raw[ORDER_BLOCK_ROOM]; /* the leg's line */
 	struct span named_host_raw[ORDER_BLOCK_ROOM]; /* where it can be if the windows are right */
 	struct block_summary summary;
@@ -43,16 +44,23 @@ static inline bool block_guide_fits(const struct order_block *block)
 	       span_holds(block->named_host_raw[last], block->guide_host_raw[last]);
 }
 
+/* A stretch's first event is a stride of its own. Returns the events from @index to the end of one.
+ */
+static inline size_t left_in_stride(const struct stretch *stretch, size_t stride, size_t index)
+{
+	return stride - (index - stretch->first + stride - 1) % stride;
+}
+
 /* Zero it, and set the first four and block.stretch. */
 struct block_solver {
 	struct view events, edges;
 	int64_t rate; /* nominal */
 	/*
-	 * Leave out events too far from every gap to bound any other. But for rounding that changes
-	 * nothing for the others, and the summary holds for all. A block with anything amiss stays
-	 * whole.
+	 * If not 0, leave out events too far from every gap to bound any other, but keep the ends
+	 * of each stride. But for rounding that changes nothing for the others, and the summary
+	 * holds for all. A block with anything amiss stays whole.
 	 */
-	bool thins;
+	size_t thin_stride;
 	struct block_carry carry; /* from the block before */
 	struct order_block block;
 

@@ -83,7 +83,7 @@ int order_walk(const struct alignment *alignment, const struct guest_cpu *cpu,
 	walk->visitor = visitor;
 	walk->summaries = alignment->summaries.count ? alignment->summaries.at : NULL;
 	walk->solver.rate = alignment->pairing.rate;
-	walk->solver.thins = visitor->takes_thin_blocks;
+	walk->solver.thin_stride = visitor->thin_stride;
 	if (alignment->stretches.count)
 		walk->solver.edges = view_open(&alignment->pairing.thread->edges, spill, 0,
 					       alignment->pairing.thread->edges.count);

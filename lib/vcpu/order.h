@@ -10,7 +10,7 @@ struct order_visitor {
 	bool (*summary_is_enough)(void *context, const struct block_summary *summary);
 	int (*visit)(void *context, const struct order_block *block);
 	void *context;
-	bool takes_thin_blocks; /* see struct block_solver */
+	size_t thin_stride; /* see struct block_solver */
 };
 
 /* Visit every event of @cpu. @alignment may have no stretches. */

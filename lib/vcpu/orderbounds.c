@@ -3,16 +3,14 @@
 #include "vcpu/orderbounds.h"
 
 #define SURE_BOUNDS_MAX 512
-/* With fewer events to a bound, those that a thin block leaves out would be missed. */
-#define THIN_STRIDE_MIN 16
+#define NOTHING_YET ((struct span){ INT64_MIN, INT64_MAX })
 
 struct collector {
 	struct alignment *alignment;
 	struct evidence *sure, *fit;
 	struct piece named; /* of one block */
-	size_t done; /* events of the current stretch */
-	size_t stride, gathered;
-	struct bound lower, upper; /* the tightest among the events gathered */
+	size_t stride;
+	struct bound lower, upper; /* the tightest in the current stride */
 	struct span tightest_host_raw; /* their distances from the guide */
 };
 
@@ -33,13 +31,13 @@ static int push_span(struct piece *piece, int64_t guest_raw, struct span host_ra
 			 (struct bound){ guest_raw, host_raw.max });
 }
 
-static void gather(struct collector *collector, const struct order_block *block, size_t first,
-		   size_t end)
+/* Take in the events from @i on that are before @end_position. Returns the next. */
+static size_t gather(struct collector *collector, const struct order_block *block, size_t i,
+		     size_t end_position)
 {
-	struct span tightest = collector->gathered ? collector->tightest_host_raw
-						   : (struct span){ INT64_MIN, INT64_MAX };
+	struct span tightest = collector->tightest_host_raw;
 
-	for (size_t i = first; i < end; i++) {
+	for (; i < block->end && block->position[i] < end_position; i++) {
 		struct span sure = block->host_raw[i];
 
 		if (sure.min - block->guide_host_raw[i] > tightest.min) {
@@ -52,34 +50,28 @@ static void gather(struct collector *collector, const struct order_block *block,
 		}
 	}
 	collector->tightest_host_raw = tightest;
+	return i;
 }
 
 /* The first and last event of a stretch, and between them the tightest of every stride. */
 static int collect_sure(struct collector *collector, struct piece *piece,
 			const struct order_block *block)
 {
-	size_t total = block->stretch->end - block->stretch->first;
+	const struct stretch *stretch = block->stretch;
 
-	for (size_t i = block->first, end; i < block->end; i = end) {
-		/* Those that were left out before an event count with it. */
-		size_t from = i > block->first ? block->position[i - 1] + 1 : block->position[i],
-		       count;
-		size_t wanted = collector->done ? collector->stride - collector->gathered : 1;
-		bool is_end;
+	for (size_t i = block->first; i < block->end;) {
+		size_t index = block->origin + block->position[i];
+		size_t end = MIN(index + left_in_stride(stretch, collector->stride, index),
+				 stretch->end);
 
-		for (end = i + 1; end < block->end && block->position[end - 1] + 1 - from < wanted;)
-			end++;
-		count = block->position[end - 1] + 1 - from;
-		is_end = !collector->done || collector->done + count == total;
-		gather(collector, block, i, end);
-		collector->gathered += count;
-		collector->done = (collector->done + count) % total;
-		if (collector->gathered < collector->stride && !is_end)
-			continue;
-		collector->gathered = 0;
-		if (push_pair(piece, collector->lower, collector->upper) ||
-		    (is_end &&
-		     push_span(piece, block->guest_raw[end - 1], block->host_raw[end - 1])))
+		i = gather(collector, block, i, end - block->origin);
+		if (block->origin + block->position[i - 1] + 1 < end)
+			break;
+		collector->tightest_host_raw = NOTHING_YET;
+		if (push_pair(piece, collector->lower, collector->upper))
+			return -1;
+		if ((index == stretch->first || end == stretch->end) &&
+		    push_span(piece, block->guest_raw[i - 1], block->host_raw[i - 1]))
 			return -1;
 	}
 	return 0;
@@ -181,6 +173,7 @@ int order_evidence(struct alignment *alignment, struct evidence *sure, struct ev
 	struct collector collector = { .alignment = alignment,
 				       .sure = sure,
 				       .fit = fit,
+				       .tightest_host_raw = NOTHING_YET,
 				       .stride = pairing->cpu->events.count / SURE_BOUNDS_MAX + 1 };
 	int ret;
 
@@ -196,8 +189,7 @@ int order_evidence(struct alignment *alignment, struct evidence *sure, struct ev
 			return -1;
 	}
 	ret = order_walk(alignment, pairing->cpu, pairing->spill,
-			 &(struct order_visitor){ NULL, collect, &collector,
-						  collector.stride >= THIN_STRIDE_MIN });
+			 &(struct order_visitor){ NULL, collect, &collector, collector.stride });
 	piece_free(&collector.named);
 	for (size_t i = 0; i < sure->pieces.count; i++) {
 		piece_sort(&sure->pieces.at[i]);

@@ -193,12 +193,12 @@ TEST(a_thin_block_leaves_the_summary_of_a_whole_one)
 		pair_solve(&pair);
 		vcpu = pair.recording.guests.at->cpus.at;
 		thin = vcpu->alignment.summaries.at;
+		assert_ok(
+			order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
+				   &(struct order_visitor){ NULL, assert_same_summary, &thin, 0 }));
 		assert_ok(order_walk(
 			&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
-			&(struct order_visitor){ NULL, assert_same_summary, &thin, false }));
-		assert_ok(order_walk(
-			&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
-			&(struct order_visitor){ NULL, count_thin, &thin_blocks, true }));
+			&(struct order_visitor){ NULL, count_thin, &thin_blocks, 100 }));
 		pair_free(&pair);
 	}
 	assert_true(thin_blocks > 100);
@@ -229,7 +229,7 @@ TEST(every_limit_is_carried_as_far_as_it_binds)
 	solve_busy_pair(&pair);
 	vcpu = pair.recording.guests.at->cpus.at;
 	assert_ok(order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
-			     &(struct order_visitor){ NULL, assert_settled, &checked, false }));
+			     &(struct order_visitor){ NULL, assert_settled, &checked, 0 }));
 	assert_true(checked > 50000);
 	pair_free(&pair);
 }
@@ -302,7 +302,7 @@ static void find_latest(int64_t before_gap, int64_t gap_host_raw, int64_t *lates
 	for (int64_t i = 0; i < EVENT_COUNT; i++)
 		assert_ok(series_append(&cpu.events, &spill, i * EVENT_PITCH_RAW));
 	assert_ok(order_walk(&alignment, &cpu, &spill,
-			     &(struct order_visitor){ NULL, note_latest, latest_host_raw, false }));
+			     &(struct order_visitor){ NULL, note_latest, latest_host_raw, 0 }));
 	series_free(&thread.edges);
 	series_free(&cpu.events);
 	spill_close(&spill);
