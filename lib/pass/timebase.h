@@ -10,8 +10,8 @@
 /* A machine's clocks are those of enum user_clock, and these. */
 enum {
 	RECORDED_TRACE = USER_CLOCK_COUNT, /* raw, as its ring buffer holds it */
-	RECORDED_REPORT, /* what trace-cmd report shows; a guest's is the host's, but for its error
-			  */
+	/* What trace-cmd report shows. A guest's is the host's, but for its error. */
+	RECORDED_REPORT,
 	RECORDED_CLOCKS,
 };
 

@@ -41,8 +41,7 @@ static void take_events(struct block_solver *solver, struct finder *finder, stru
 	solver->taken = taken;
 }
 
-/* Only inner events are left out. No range holds those looked ahead at, so any gap may bind them.
- */
+/* No range holds the events looked ahead at, so any gap may bind them, and all are taken. */
 static void load(struct block_solver *solver, const struct leg *leg, size_t first, size_t count,
 		 int64_t near_host_raw)
 {
@@ -98,8 +97,7 @@ static inline struct span from_guide(const struct order_block *block, size_t i, 
 			      limits.max - block->guide_host_raw[i] };
 }
 
-/* Host time since the first event. All steps are taken from this, so that rounding does not add up.
- */
+/* Host time since event 0. Steps are differences of this, so that rounding does not add up. */
 static inline struct span elapsed_at(const struct block_solver *solver, struct span rates,
 				     int64_t guest_raw)
 {

@@ -35,7 +35,7 @@ static inline bool order_is_impossible(const struct order_block *block, size_t i
 	return block->rank[i] % 2;
 }
 
-/* Where it does not, the rate changes. */
+/* Whether the corridor holds the guide at both ends. If not, the rate changes here. */
 static inline bool block_guide_fits(const struct order_block *block)
 {
 	size_t first = block->first, last = block->end - 1;
@@ -44,14 +44,13 @@ static inline bool block_guide_fits(const struct order_block *block)
 	       span_holds(block->named_host_raw[last], block->guide_host_raw[last]);
 }
 
-/* A stretch's first event is a stride of its own. Returns the events from @index to the end of one.
- */
+/* The events from @index to the end of its stride. A stretch's first is a stride of its own. */
 static inline size_t left_in_stride(const struct stretch *stretch, size_t stride, size_t index)
 {
 	return stride - (index - stretch->first + stride - 1) % stride;
 }
 
-/* Zero it, and set the first four and block.stretch. */
+/* Zero it, and set the views, the rate, the stride and block.stretch. */
 struct block_solver {
 	struct view events, edges;
 	int64_t rate; /* nominal */

@@ -226,8 +226,7 @@ static size_t skim_strip(struct follower *follower, const struct cone *cone,
 	return placed;
 }
 
-/* place_plainly() from event @first on, short of @end, for as long as it works. Returns how often.
- */
+/* place_plainly() for the events @first up to @end, until it fails. Returns how many it placed. */
 static size_t skim(struct follower *follower, const struct cone *cone, size_t first, size_t end,
 		   int64_t plain_to)
 {

@@ -47,8 +47,7 @@ static void make_table(const struct pair *pair, struct time_shift *shift, int64_
 
 TEST(summaries_give_the_judgement_that_every_event_gives)
 {
-	/* Right; about as wrong as the margins allow; a little more; and far off, up to overflow.
-	 */
+	/* Right; about as wrong as the margins allow; more; and far off, up to overflow. */
 	static const int64_t errors_host_raw[] = {
 		0, 300, 700, 900, 5000, NS_PER_S, 60 * NS_PER_S, 100000 * NS_PER_S
 	};
@@ -196,9 +195,9 @@ TEST(a_thin_block_leaves_the_summary_of_a_whole_one)
 		assert_ok(
 			order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
 				   &(struct order_visitor){ NULL, assert_same_summary, &thin, 0 }));
-		assert_ok(order_walk(
-			&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
-			&(struct order_visitor){ NULL, count_thin, &thin_blocks, 100 }));
+		assert_ok(
+			order_walk(&vcpu->alignment, vcpu->timeline, &pair.recording.spill,
+				   &(struct order_visitor){ NULL, count_thin, &thin_blocks, 100 }));
 		pair_free(&pair);
 	}
 	assert_true(thin_blocks > 100);
