@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 cmocka = dependency('cmocka')
 
-simulator = static_library('simulator', 'sim/datfile.c', 'sim/model.c', 'sim/sim.c',
-  dependencies: [core, zlib, zstd])
+simulator = static_library('simulator', 'sim/datfile.c', 'sim/model.c', 'sim/probes.c',
+  'sim/sim.c', dependencies: [core, zlib, zstd])
 executable('sim', 'sim/main.c', link_with: simulator, dependencies: core)
 
 harness = static_library('harness', 'unit/harness.c', 'unit/pair.c',

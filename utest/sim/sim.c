@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "model.h"
+#include "probes.h"
 
 #define FIRST_TID 2001
 
@@ -14,11 +15,6 @@ struct sim_parameters sim_defaults(void)
 		SIM_PARAMETERS(X)
 #undef X
 	};
-}
-
-static uint64_t trace_id(const struct sim_parameters *parameters, int guest)
-{
-	return (uint64_t)parameters->seed * 4096 + 2 + guest;
 }
 
 static struct ring *new_rings(const struct sim_parameters *parameters, size_t count)
@@ -32,14 +28,16 @@ static struct ring *new_rings(const struct sim_parameters *parameters, size_t co
 }
 
 /* The host is guest -1. */
-static void put_common_options(struct writer *options, const struct sim_parameters *parameters,
-			       int guest)
+static void put_common_options(struct writer *options, const struct sim *sim, int guest)
 {
+	const struct sim_parameters *parameters = &sim->parameters;
 	size_t at;
 
+	if (parameters->probe_rounds)
+		put_probes(options, sim, guest);
 	if (parameters->has_ids) {
 		at = option_begin(options, 11);
-		put_uint(options, 8, trace_id(parameters, guest));
+		put_uint(options, 8, sim_trace_id(parameters, guest));
 		block_end(options, at);
 	}
 	if (parameters->has_conversion && !parameters->host_in_ns &&
@@ -60,7 +58,7 @@ static void put_table(struct writer *options, const struct sim_parameters *param
 			    model_host_raw(parameters, 0);
 	size_t at = option_begin(options, 12);
 
-	put_uint(options, 8, parameters->has_ids ? trace_id(parameters, -1) : 0);
+	put_uint(options, 8, parameters->has_ids ? sim_trace_id(parameters, -1) : 0);
 	put_uint(options, 4, parameters->table == TABLE_OFF);
 	put_uint(options, 4, parameters->vcpus);
 	for (int cpu = 0; cpu < parameters->vcpus; cpu++) {
@@ -81,9 +79,10 @@ static void put_table(struct writer *options, const struct sim_parameters *param
 	block_end(options, at);
 }
 
-static void write_guest(const struct sim_parameters *parameters, int guest, struct ring *top,
-			struct ring *instance, const char *folder)
+static void write_guest(const struct sim *sim, int guest, struct ring *top, struct ring *instance,
+			const char *folder)
 {
+	const struct sim_parameters *parameters = &sim->parameters;
 	char path[PATH_MAX], cmdlines[256], *end = cmdlines;
 	struct datfile file = { parameters,
 				parameters->guest_in_ns ? "local" : "x86-tsc",
@@ -96,7 +95,7 @@ static void write_guest(const struct sim_parameters *parameters, int guest, stru
 
 	for (int task = 1; task < SIM_GUEST_TASKS; task++)
 		end += snprintf(end, 32, "%d %s\n", 100 + task, model_guest_task(parameters, task));
-	put_common_options(&file.options, parameters, guest);
+	put_common_options(&file.options, sim, guest);
 	if (parameters->table)
 		put_table(&file.options, parameters, guest);
 	if (parameters->guest_date_us) {
@@ -117,7 +116,7 @@ static void put_link(struct writer *options, const struct sim *sim, int guest)
 	size_t at = option_begin(options, 13);
 
 	put_string(options, parameters->hostile_names ? "<g>\033[1m\"" : "");
-	put_uint(options, 8, trace_id(parameters, guest));
+	put_uint(options, 8, sim_trace_id(parameters, guest));
 	put_uint(options, 4, cpus);
 	for (int cpu = 0; cpu < cpus; cpu++) {
 		put_uint(options, 4, cpu);
@@ -147,7 +146,7 @@ static void write_host(const struct sim *sim, struct ring *rings, size_t cpus, c
 	end += snprintf(end, 32, "%d %s\n", SIM_HOG_PID, model_hog(parameters));
 	vec_for_each(vcpu, &sim->vcpus)
 		end += snprintf(end, 32, "%d CPU %d/KVM\n", vcpu->tid, vcpu->tid % 1000 - 1);
-	put_common_options(&file.options, parameters, -1);
+	put_common_options(&file.options, sim, -1);
 	for (int guest = 0; parameters->has_ids && guest < parameters->guests; guest++)
 		put_link(&file.options, sim, guest);
 	snprintf(path, sizeof(path), "%s/trace.dat", folder);
@@ -188,7 +187,7 @@ void sim_run(struct sim *sim, const struct sim_parameters *given, const char *fo
 			sim->event_count += model.event_count;
 		}
 		if (has_file)
-			write_guest(parameters, guest, top, instance, folder);
+			write_guest(sim, guest, top, instance, folder);
 		free(top);
 		free(instance);
 	}

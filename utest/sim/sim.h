@@ -57,6 +57,8 @@ enum sim_codec {
 	X(impossible_events, 0)                                                                   \
 	X(table, TABLE_NONE)                                                                      \
 	X(table_error_ns, 0)                                                                      \
+	X(probe_rounds, 0) /* 0, or at least 2 */                                                 \
+	X(probe_sources, 7) /* a bit each for kvm, exits and roundtrip */                         \
 	X(has_ids, 1)                                                                             \
 	X(has_map, 1) /* 2 is a map with the threads in reverse */                                \
 	X(has_conversion, 1)                                                                      \
@@ -124,6 +126,12 @@ struct sim_parameters sim_defaults(void);
 /* Writes trace.dat, trace-g0.dat and so on into @folder. The simulator aborts on any failure. */
 void sim_run(struct sim *sim, const struct sim_parameters *parameters, const char *folder);
 void sim_free(struct sim *sim);
+
+/* The host is guest -1. */
+static inline uint64_t sim_trace_id(const struct sim_parameters *parameters, int guest)
+{
+	return (uint64_t)parameters->seed * 4096 + 2 + guest;
+}
 
 static inline uint64_t sim_random(uint64_t *state)
 {
