@@ -7,19 +7,20 @@
 
 enum outlook {
 	MIXED, /* or not known, and then neither are the errors */
-	ALL_IN_PLACE, /* in their windows and in the corridor */
+	ALL_IN_PLACE, /* in their windows and in every corridor */
 	ALL_FAR_OFF, /* beyond the thread's trace and outside the corridor */
 	OUTLOOK_COUNT,
 };
 
 struct glance {
 	enum outlook outlook;
-	/* The block's error reaches each end of the first, and stays within the second. */
-	struct span least_error_host_raw, most_error_host_raw;
+	struct error_range error; /* by the believed sources together */
+	struct error_range source_errors[SOURCE_COUNT]; /* empty for a source that says nothing */
 };
 
 /* @shown_host_raw is what the table shows for the block's first and last event. */
 struct glance glance_at_block(const struct block_summary *summary, struct span shown_host_raw,
-			      const struct host_timeline *host, const struct vcpu_thread *thread);
+			      const struct host_timeline *host, const struct vcpu_thread *thread,
+			      const struct solution *solution);
 
 #endif

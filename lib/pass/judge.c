@@ -21,6 +21,7 @@ struct hearing {
 	size_t rank, table_hint;
 	VEC(struct span) short_stalls_guest_raw;
 	struct span reached_error_host_raw[OUTLOOK_COUNT]; /* by some block with that outlook */
+	struct span reached_source_error_host_raw[SOURCE_COUNT];
 };
 
 static int64_t conversion_or_one(struct tsc2nsec conversion)
@@ -56,6 +57,11 @@ static inline int64_t shown_at(struct hearing *hearing, int64_t guest_raw)
 	return host_raw_of_shown(judge->host, stock_shown(judge->guest, shifted));
 }
 
+static inline void extend(struct span *span, struct span by)
+{
+	*span = span_join(*span, by);
+}
+
 /* Times are within TIME_LIMIT, so the differences do not overflow. */
 static inline void widen_error(struct span *error, int64_t shown_host_raw, struct span host_raw)
 {
@@ -67,7 +73,7 @@ static inline void widen_error(struct span *error, int64_t shown_host_raw, struc
 	if (earliest > -TIME_LIMIT / 2 && latest < TIME_LIMIT / 2)
 		own = (struct span){ MAX(shown_host_raw - latest, -TIME_LIMIT),
 				     MIN(shown_host_raw - earliest, TIME_LIMIT) };
-	*error = span_join(*error, own);
+	extend(error, own);
 }
 
 static void note_offender(struct judgement *judgement, struct offender offender)
@@ -215,7 +221,7 @@ static int hear_block(void *context, const struct order_block *block)
 	return 0;
 }
 
-/* Whether the judgement of a block rests on nothing but event order and one line of the table. */
+/* Whether the judgement of a block rests on nothing but its corridors and one line of the table. */
 static bool is_plain(const struct hearing *hearing, const struct block_summary *summary)
 {
 	const struct judge *judge = hearing->trial->judge;
@@ -225,7 +231,7 @@ static bool is_plain(const struct hearing *hearing, const struct block_summary *
 			return false;
 	}
 	return hearing->thread == hearing->vcpu->alignment.pairing.thread && hearing->trial->raw &&
-	       !judge->observer && !hearing->live_sources &&
+	       !judge->observer &&
 	       stock_shift_is_straight(&judge->guest->shift, hearing->cpu, summary->guest_raw);
 }
 
@@ -237,7 +243,8 @@ static struct glance glance_at(struct hearing *hearing, const struct block_summa
 		glance = glance_at_block(summary,
 					 (struct span){ shown_at(hearing, summary->guest_raw.min),
 							shown_at(hearing, summary->guest_raw.max) },
-					 &hearing->trial->recording->host, hearing->thread);
+					 &hearing->trial->recording->host, hearing->thread,
+					 &hearing->vcpu->solution);
 	return glance;
 }
 
@@ -245,27 +252,52 @@ static void find_reached_errors(struct hearing *hearing)
 {
 	for (int outlook = 0; outlook < OUTLOOK_COUNT; outlook++)
 		hearing->reached_error_host_raw[outlook] = SPAN_EMPTY;
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		hearing->reached_source_error_host_raw[source] = SPAN_EMPTY;
 	vec_for_each(summary, &hearing->vcpu->alignment.summaries) {
 		struct glance glance = glance_at(hearing, summary);
-		struct span *reached = &hearing->reached_error_host_raw[glance.outlook];
 
-		*reached = span_join(*reached, glance.least_error_host_raw);
+		if (glance.outlook == MIXED)
+			continue;
+		extend(&hearing->reached_error_host_raw[glance.outlook],
+		       glance.error.least_host_raw);
+		for (int source = 0; source < SOURCE_COUNT; source++)
+			extend(&hearing->reached_source_error_host_raw[source],
+			       glance.source_errors[source].least_host_raw);
 	}
 }
 
-/* A block need not be heard if its events all fare alike, and others like it have worse errors. */
+static bool errors_are_reached(const struct hearing *hearing, const struct glance *glance)
+{
+	for (int source = 0; source < SOURCE_COUNT; source++) {
+		if (!span_covers(hearing->reached_source_error_host_raw[source],
+				 glance->source_errors[source].most_host_raw))
+			return false;
+	}
+	return span_covers(hearing->reached_error_host_raw[glance->outlook],
+			   glance->error.most_host_raw);
+}
+
+/* A block need not be heard if its events all fare alike, and some errors are as bad as its own. */
 static bool hear_summary(void *context, const struct block_summary *summary)
 {
 	struct hearing *hearing = context;
+	struct judgement *judgement = hearing->judgement;
 	struct glance glance = glance_at(hearing, summary);
 
-	if (glance.outlook == MIXED || !span_covers(hearing->reached_error_host_raw[glance.outlook],
-						    glance.most_error_host_raw))
+	if (glance.outlook == MIXED || !errors_are_reached(hearing, &glance))
 		return false;
-	if (glance.outlook == ALL_IN_PLACE)
-		hearing->judgement->checked += summary->count;
-	else
-		hearing->judgement->outside += summary->count;
+	/* Under exact evidence all blocks have the same error, and none may be left to tell it. */
+	extend(&judgement->error_host_raw, glance.error.most_host_raw);
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		extend(&judgement->source_error_host_raw[source],
+		       glance.source_errors[source].most_host_raw);
+	if (glance.outlook == ALL_IN_PLACE) {
+		extend(&judgement->checked_error_host_raw, glance.error.most_host_raw);
+		judgement->checked += summary->count;
+	} else {
+		judgement->outside += summary->count;
+	}
 	return true;
 }
 
@@ -344,13 +376,11 @@ int judge_times(const struct recording *recording, struct guest *guest, const st
 		total->impossible += one->impossible;
 		total->uncertain += one->uncertain;
 		total->outside += one->outside;
-		total->error_host_raw = span_join(total->error_host_raw, one->error_host_raw);
-		total->checked_error_host_raw =
-			span_join(total->checked_error_host_raw, one->checked_error_host_raw);
+		extend(&total->error_host_raw, one->error_host_raw);
+		extend(&total->checked_error_host_raw, one->checked_error_host_raw);
 		for (int source = 0; source < SOURCE_COUNT; source++)
-			total->source_error_host_raw[source] =
-				span_join(total->source_error_host_raw[source],
-					  one->source_error_host_raw[source]);
+			extend(&total->source_error_host_raw[source],
+			       one->source_error_host_raw[source]);
 	}
 	return 0;
 }

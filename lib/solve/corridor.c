@@ -43,10 +43,9 @@ static int fence_build(fence_t *fence, bounds_t *upper, int64_t rate, bool stead
 	return 0;
 }
 
-static int64_t fence_at(const fence_t *fence, int64_t guest_raw)
+static size_t posts_until(const fence_t *fence, int64_t guest_raw)
 {
 	size_t low = 0, high = fence->count;
-	int64_t limit = TIME_LIMIT;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
@@ -56,11 +55,46 @@ static int64_t fence_at(const fence_t *fence, int64_t guest_raw)
 		else
 			high = middle;
 	}
-	if (low)
-		limit = limit_after(&fence->at[low - 1], guest_raw);
-	if (low < fence->count)
-		limit = MIN(limit, limit_before(&fence->at[low], guest_raw));
+	return low;
+}
+
+static int64_t fence_at(const fence_t *fence, int64_t guest_raw)
+{
+	size_t next = posts_until(fence, guest_raw);
+	int64_t limit = TIME_LIMIT;
+
+	if (next)
+		limit = limit_after(&fence->at[next - 1], guest_raw);
+	if (next < fence->count)
+		limit = MIN(limit, limit_before(&fence->at[next], guest_raw));
 	return limit;
+}
+
+/*
+ * How far the fence is above a line, at least and at most. Between two posts it is the lower of
+ * their two lines. Empty if a post is in the way, or if a limit may have been clamped.
+ */
+static struct span fence_over_line(const fence_t *fence, struct span guest_raw,
+				   struct span host_raw)
+{
+	size_t next = posts_until(fence, guest_raw.min);
+	struct span height = span_of(TIME_LIMIT);
+
+	if (next != posts_until(fence, guest_raw.max))
+		return SPAN_EMPTY;
+	for (size_t i = next ? next - 1 : 0; i <= next && i < fence->count; i++) {
+		int64_t (*limit)(const struct post *, int64_t) =
+			i < next ? limit_after : limit_before;
+		const struct post *post = &fence->at[i];
+		struct span ends = { limit(post, guest_raw.min), limit(post, guest_raw.max) };
+
+		if (!span_is_bounded(span_join(ends, span_of(post->bound.host_raw))))
+			return SPAN_EMPTY;
+		ends = span_join(span_of(ends.min - host_raw.min),
+				 span_of(ends.max - host_raw.max));
+		height = (struct span){ MIN(height.min, ends.min), MIN(height.max, ends.max) };
+	}
+	return height;
 }
 
 static int build_piece(struct corridor_piece *built, const struct piece *piece, int64_t rate)
@@ -151,6 +185,32 @@ struct span corridor_at(const struct corridor *corridor, int64_t guest_raw)
 	struct span hull = SPAN_EMPTY;
 
 	return ask_pieces(corridor, guest_raw, &hull) ? hull : SPAN_ALL;
+}
+
+bool corridor_line_errors(const struct corridor *corridor, struct span guest_raw,
+			  struct span host_raw, struct error_range *errors)
+{
+	const struct corridor_piece *only = NULL;
+	struct span above, below;
+
+	vec_for_each(piece, &corridor->pieces) {
+		if (!spans_overlap(piece->guest_raw, guest_raw))
+			continue;
+		if (only || !span_covers(piece->guest_raw, guest_raw))
+			return false;
+		only = piece;
+	}
+	if (!only)
+		return false;
+	above = fence_over_line(&only->upper, guest_raw, host_raw);
+	below = fence_over_line(&only->lower, span_mirror(guest_raw), span_mirror(host_raw));
+	if (!span_is_bounded(above) || !span_is_bounded(below))
+		return false;
+	errors->least_host_raw =
+		span_widen((struct span){ -above.min, below.min }, only->slack_host_raw);
+	errors->most_host_raw =
+		span_widen((struct span){ -above.max, below.max }, only->slack_host_raw);
+	return true;
 }
 
 /* The first guest time at which the piece's upper or lower limit is @host_raw or more. */

@@ -37,6 +37,19 @@ void corridor_free(struct corridor *corridor);
 struct span corridor_at(const struct corridor *corridor, int64_t guest_raw);
 struct span corridor_piece_at(const struct corridor_piece *piece, int64_t guest_raw);
 
+/* Errors that reach each end of the first span, and stay within the second. */
+struct error_range {
+	struct span least_host_raw, most_host_raw;
+};
+
+/*
+ * The errors of a line that takes the ends of @guest_raw to those of @host_raw, which is bounded.
+ * Every time between has at least the least. They are exact if the line's rate is one, and
+ * otherwise but for rounding. False if a bound or the end of a piece is in the way.
+ */
+bool corridor_line_errors(const struct corridor *corridor, struct span guest_raw,
+			  struct span host_raw, struct error_range *errors);
+
 /* The guest times that can have happened at @host_raw. SPAN_ALL without evidence. */
 struct span corridor_inverse(const struct corridor *corridor, int64_t host_raw);
 

@@ -51,6 +51,13 @@ expect "with nothing checked it cannot tell, and says what to record" gives 3 "-
 fresh table=1 periodic=1
 expect "a periodic guest is never called out of sync" answers '.guests[0] | .verdict == "cannot tell" and .misplaced == 0' check
 
+fresh table=1 probe_rounds=3 duration_ms=1000
+expect "KVM's own numbers leave a right table no error" answers '.guests[0] | .verdict == "in sync" and
+	all(.cpus[]; .error_min_ns == 0 and .error_max_ns == 0)' check
+fresh table=2 table_error_ns=100 probe_rounds=3 duration_ms=1000
+expect "and show an error that misplaces no event" answers '.guests[0] | .misplaced == 0 and
+	all(.cpus[]; .error_min_cycles == 300 and .error_max_cycles == 300)' check
+
 fresh table=1 has_conversion=0 has_hrtimers=0
 expect "without a frequency, figures are cycles" gives 0 "cycles to .* cycles" check
 expect "and the _ns keys are null" answers '.guests[0].cpus[0] | .error_min_ns == null and .error_min_cycles < 0' check

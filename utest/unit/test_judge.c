@@ -2,6 +2,7 @@
 /* The corridor is solved in blocks, and most are judged by their summaries. Neither may show. */
 #include "pair.h"
 #include "pass/glance.h"
+#include "solve/rounds.h"
 
 static void observe(void *context, size_t cpu, int64_t guest_raw, int64_t shown_host_raw,
 		    struct span host_raw, bool misplaced)
@@ -79,6 +80,80 @@ TEST(summaries_give_the_judgement_that_every_event_gives)
 		}
 		pair_free(&pair);
 	}
+}
+
+TEST(summaries_give_that_judgement_with_probes_too)
+{
+	/* Exact; within the margins of the probes, then of event order; beyond them; far off. */
+	static const int64_t errors_host_raw[] = { 0, 3, 100, 400, 900, 60 * NS_PER_S };
+
+	for (uint64_t seed = 0; seed < (uint64_t)setting("PAIRS", 28); seed++) {
+		struct sim_parameters parameters = sim_defaults();
+		struct pair pair = { 0 };
+		uint64_t random = seed;
+
+		parameters.seed = (int64_t)seed;
+		parameters.vcpus = 1;
+		parameters.duration_ms = 1000;
+		parameters.halt_per_mille = 20;
+		parameters.probe_sources = 1 + seed % 7;
+		parameters.probe_rounds = sim_between(&random, 2, 5);
+		if (seed % 3 == 0) {
+			/* No round falls among the events. */
+			parameters.probe_rounds = 2;
+			parameters.guest_from_percent = 10;
+			parameters.guest_to_percent = 90;
+		}
+		parameters.drift_ppb = seed % 4 == 1 ? sim_between(&random, -100000, 100000) : 0;
+		parameters.late_drift_ppb = seed % 4 == 2;
+		parameters.step = seed % 8 == 3 ? STEP_TRACED_WRITE : STEP_NONE;
+		parameters.step_us = seed % 16 == 3 ? 300 : 5;
+		sim_run(&pair.sim, &parameters, scratch_folder());
+		pair_solve(&pair);
+		for (size_t i = 0; i < 3 * ARRAY_SIZE(errors_host_raw); i++) {
+			struct dat_timing timing = { 0 };
+
+			make_table(&pair, &timing.shift, errors_host_raw[i / 3], &random);
+			assert_same_judgements(&pair, &timing);
+			dat_timing_free(&timing);
+		}
+		pair_free(&pair);
+	}
+}
+
+TEST(probes_leave_most_blocks_of_a_right_table_to_their_summaries)
+{
+	struct sim_parameters parameters = sim_defaults();
+	struct pair pair = { 0 };
+	const struct vcpu *vcpu;
+	int64_t offset_host_raw;
+	size_t settled = 0;
+
+	parameters.vcpus = 1;
+	parameters.duration_ms = 2000;
+	parameters.halt_per_mille = 20;
+	parameters.probe_rounds = 3;
+	sim_run(&pair.sim, &parameters, scratch_folder());
+	pair_solve(&pair);
+	vcpu = pair.recording.guests.at->cpus.at;
+	assert_int_equal(vcpu->solution.used, SOURCES_ALL);
+	offset_host_raw =
+		pair.sim.vcpus.at->events.at->host_raw - pair.sim.vcpus.at->events.at->guest_raw;
+	vec_for_each(summary, &vcpu->alignment.summaries) {
+		struct span shown_host_raw = { summary->guest_raw.min + offset_host_raw,
+					       summary->guest_raw.max + offset_host_raw };
+		struct glance glance =
+			glance_at_block(summary, shown_host_raw, &pair.recording.host,
+					vcpu->alignment.pairing.thread, &vcpu->solution);
+
+		if (glance.outlook != ALL_IN_PLACE)
+			continue;
+		settled++;
+		assert_int_equal(glance.error.most_host_raw.min, 0);
+		assert_int_equal(glance.error.most_host_raw.max, 0);
+	}
+	assert_true(settled > vcpu->alignment.summaries.count * 3 / 4);
+	pair_free(&pair);
 }
 
 static void solve_busy_pair(struct pair *pair)
@@ -249,18 +324,22 @@ TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
 					       .possible_host_raw = { -500, 600 },
 					       .safe_host_raw = { -100, 200 } };
 	const struct vcpu_thread thread = { .covered_host_raw = { 0, 100000 } };
+	const struct solution solution = { 0 };
 	struct host_timeline host = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct span shown = { 10000 + cases[i].first_lead_host_raw,
 				      20000 + cases[i].last_lead_host_raw };
 
-		assert_int_equal(glance_at_block(&summary, shown, &host, &thread).outlook,
-				 cases[i].outlook);
+		assert_int_equal(
+			glance_at_block(&summary, shown, &host, &thread, &solution).outlook,
+			cases[i].outlook);
 	}
 	assert_ok(host_add_blind(&host, span_of(15000)));
-	assert_int_equal(glance_at_block(&summary, summary.guide_host_raw, &host, &thread).outlook,
-			 MIXED);
+	assert_int_equal(
+		glance_at_block(&summary, summary.guide_host_raw, &host, &thread, &solution)
+			.outlook,
+		MIXED);
 	host_timeline_free(&host);
 }
 
@@ -307,6 +386,59 @@ static void find_latest(int64_t before_gap, int64_t gap_host_raw, int64_t *lates
 	spill_close(&spill);
 }
 
+/* Of a block whose guide is its guest time, with a probe that says the same to within 50. */
+static struct glance glance_with_probe(struct span lead_host_raw, int64_t probe_lead_host_raw,
+				       bool believed)
+{
+	const struct block_summary summary = { .guest_raw = { 10000, 20000 },
+					       .guide_host_raw = { 10000, 20000 },
+					       .possible_host_raw = { -500, 600 },
+					       .safe_host_raw = { -100, 200 } };
+	const struct vcpu_thread thread = { .covered_host_raw = { 0, 100000 } };
+	struct solution solution = { .used = 1U << SOURCE_ORDER | believed << SOURCE_EXITS };
+	const struct host_timeline host = { 0 };
+	struct evidence evidence = { 0 };
+	rounds_t rounds = { 0 };
+	struct glance glance;
+
+	for (int64_t guest_raw = 0; guest_raw <= 30000; guest_raw += 30000) {
+		int64_t host_raw = guest_raw + probe_lead_host_raw;
+
+		assert_ok(rounds_add(&rounds, (struct round){ { guest_raw, host_raw - 50 },
+							      { guest_raw, host_raw + 50 } }));
+	}
+	assert_ok(rounds_evidence(
+		&rounds, &(struct rounds_model){ .rate = RATE_ONE, .steady = true }, &evidence));
+	assert_ok(corridor_build(&solution.corridors[SOURCE_EXITS], &evidence));
+	glance = glance_at_block(
+		&summary, (struct span){ 10000 + lead_host_raw.min, 20000 + lead_host_raw.max },
+		&host, &thread, &solution);
+	solution_free(&solution);
+	evidence_free(&evidence);
+	vec_free(&rounds);
+	return glance;
+}
+
+TEST(a_probe_narrows_a_glance_only_if_it_is_believed)
+{
+	assert_int_equal(glance_with_probe(span_of(10), 0, true).error.most_host_raw.max, 60);
+	assert_true(glance_with_probe(span_of(10), 0, false).error.most_host_raw.max >= 510);
+}
+
+TEST(a_glance_leaves_room_for_a_sloped_tables_rounding)
+{
+	struct error_range error = glance_with_probe((struct span){ 10, 20 }, 0, true).error;
+
+	assert_true(error.least_host_raw.max < 60 && error.most_host_raw.max > 70);
+}
+
+TEST(a_glance_settles_nothing_where_a_probe_and_event_order_differ)
+{
+	assert_int_equal(glance_with_probe(span_of(0), 0, true).outlook, ALL_IN_PLACE);
+	assert_int_equal(glance_with_probe(span_of(0), 51, true).outlook, MIXED);
+	assert_int_equal(glance_with_probe(span_of(200000), 200000, true).outlook, MIXED);
+}
+
 TEST(a_gap_that_an_event_could_be_past_bounds_nothing)
 {
 	static int64_t latest_host_raw[EVENT_COUNT];
@@ -323,9 +455,14 @@ TEST(a_gap_that_an_event_could_be_past_bounds_nothing)
 int main(void)
 {
 	return RUN_TESTS(CASE(summaries_give_the_judgement_that_every_event_gives),
+			 CASE(summaries_give_that_judgement_with_probes_too),
+			 CASE(probes_leave_most_blocks_of_a_right_table_to_their_summaries),
 			 CASE(a_flaw_between_the_ends_of_a_block_is_noticed),
 			 CASE(a_thin_block_leaves_the_summary_of_a_whole_one),
 			 CASE(every_limit_is_carried_as_far_as_it_binds),
 			 CASE(a_glance_settles_only_blocks_whose_events_all_fare_alike),
+			 CASE(a_probe_narrows_a_glance_only_if_it_is_believed),
+			 CASE(a_glance_leaves_room_for_a_sloped_tables_rounding),
+			 CASE(a_glance_settles_nothing_where_a_probe_and_event_order_differ),
 			 CASE(a_gap_that_an_event_could_be_past_bounds_nothing));
 }
