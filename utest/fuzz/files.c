@@ -206,7 +206,7 @@ const struct fuzz_target options_target = { "options", prepare_options, run_opti
 /* An input is the two files from their options on, the first with its size. */
 static void prepare_pair(const char *scratch)
 {
-	for (int variant = 0; variant < 4; variant++) {
+	for (int variant = 0; variant < 5; variant++) {
 		struct sim_parameters parameters = solvable();
 		struct writer seed = WRITER_INIT;
 		struct fileset files = { 0 };
@@ -214,6 +214,7 @@ static void prepare_pair(const char *scratch)
 		parameters.step = variant == 2 ? STEP_TRACED_WRITE : STEP_NONE;
 		parameters.step_us = -300;
 		parameters.loses_events = variant == 3;
+		parameters.probe_rounds = variant == 4 ? 3 : 0;
 		if (variant)
 			simulate(&parameters, scratch, &files);
 		else
