@@ -46,6 +46,19 @@ static void make_table(const struct pair *pair, struct time_shift *shift, int64_
 	}
 }
 
+/* Three tables for each error, each judged both ways. */
+static void judge_tables(struct pair *pair, const int64_t *errors_host_raw, size_t errors,
+			 uint64_t *random)
+{
+	for (size_t i = 0; i < 3 * errors; i++) {
+		struct dat_timing timing = { 0 };
+
+		make_table(pair, &timing.shift, errors_host_raw[i / 3], random);
+		assert_same_judgements(pair, &timing);
+		dat_timing_free(&timing);
+	}
+}
+
 TEST(summaries_give_the_judgement_that_every_event_gives)
 {
 	/* Right; about as wrong as the margins allow; more; and far off, up to overflow. */
@@ -71,13 +84,7 @@ TEST(summaries_give_the_judgement_that_every_event_gives)
 		sim_run(&pair.sim, &parameters, scratch_folder());
 		pair_solve(&pair);
 		assert_true(pair.recording.guests.at->cpus.at->alignment.summaries.count > 5);
-		for (size_t i = 0; i < 3 * ARRAY_SIZE(errors_host_raw); i++) {
-			struct dat_timing timing = { 0 };
-
-			make_table(&pair, &timing.shift, errors_host_raw[i / 3], &random);
-			assert_same_judgements(&pair, &timing);
-			dat_timing_free(&timing);
-		}
+		judge_tables(&pair, errors_host_raw, ARRAY_SIZE(errors_host_raw), &random);
 		pair_free(&pair);
 	}
 }
@@ -110,13 +117,7 @@ TEST(summaries_give_that_judgement_with_probes_too)
 		parameters.step_us = seed % 16 == 3 ? 300 : 5;
 		sim_run(&pair.sim, &parameters, scratch_folder());
 		pair_solve(&pair);
-		for (size_t i = 0; i < 3 * ARRAY_SIZE(errors_host_raw); i++) {
-			struct dat_timing timing = { 0 };
-
-			make_table(&pair, &timing.shift, errors_host_raw[i / 3], &random);
-			assert_same_judgements(&pair, &timing);
-			dat_timing_free(&timing);
-		}
+		judge_tables(&pair, errors_host_raw, ARRAY_SIZE(errors_host_raw), &random);
 		pair_free(&pair);
 	}
 }
