@@ -25,6 +25,16 @@ static void assert_same_judgements(struct pair *pair, const struct dat_timing *t
 	assert_memory_equal(&quick, &thorough, sizeof(quick));
 }
 
+static struct sim_parameters busy_vcpu(int64_t duration_ms)
+{
+	struct sim_parameters parameters = sim_defaults();
+
+	parameters.vcpus = 1;
+	parameters.duration_ms = duration_ms;
+	parameters.halt_per_mille = 20;
+	return parameters;
+}
+
 /* A table of the truth, off by about @error_host_raw. */
 static void make_table(const struct pair *pair, struct time_shift *shift, int64_t error_host_raw,
 		       uint64_t *random)
@@ -67,14 +77,11 @@ TEST(summaries_give_the_judgement_that_every_event_gives)
 	};
 
 	for (uint64_t seed = 0; seed < 16; seed++) {
-		struct sim_parameters parameters = sim_defaults();
+		struct sim_parameters parameters = busy_vcpu(700);
 		struct pair pair = { 0 };
 		uint64_t random = seed;
 
 		parameters.seed = (int64_t)seed;
-		parameters.vcpus = 1;
-		parameters.duration_ms = 700;
-		parameters.halt_per_mille = 20;
 		parameters.drift_ppb = seed % 2 ? sim_between(&random, -100000, 100000) : 0;
 		parameters.loses_events = seed % 4 == 1;
 		parameters.impossible_events = seed % 4 == 2;
@@ -95,14 +102,11 @@ TEST(summaries_give_that_judgement_with_probes_too)
 	static const int64_t errors_host_raw[] = { 0, 3, 100, 400, 900, 60 * NS_PER_S };
 
 	for (uint64_t seed = 0; seed < (uint64_t)setting("PAIRS", 28); seed++) {
-		struct sim_parameters parameters = sim_defaults();
+		struct sim_parameters parameters = busy_vcpu(1000);
 		struct pair pair = { 0 };
 		uint64_t random = seed;
 
 		parameters.seed = (int64_t)seed;
-		parameters.vcpus = 1;
-		parameters.duration_ms = 1000;
-		parameters.halt_per_mille = 20;
 		parameters.probe_sources = 1 + seed % 7;
 		parameters.probe_rounds = sim_between(&random, 2, 5);
 		if (seed % 3 == 0) {
@@ -124,15 +128,12 @@ TEST(summaries_give_that_judgement_with_probes_too)
 
 TEST(probes_leave_most_blocks_of_a_right_table_to_their_summaries)
 {
-	struct sim_parameters parameters = sim_defaults();
+	struct sim_parameters parameters = busy_vcpu(2000);
 	struct pair pair = { 0 };
 	const struct vcpu *vcpu;
 	int64_t offset_host_raw;
 	size_t settled = 0;
 
-	parameters.vcpus = 1;
-	parameters.duration_ms = 2000;
-	parameters.halt_per_mille = 20;
 	parameters.probe_rounds = 3;
 	sim_run(&pair.sim, &parameters, scratch_folder());
 	pair_solve(&pair);
@@ -159,11 +160,8 @@ TEST(probes_leave_most_blocks_of_a_right_table_to_their_summaries)
 
 static void solve_busy_pair(struct pair *pair)
 {
-	struct sim_parameters parameters = sim_defaults();
+	struct sim_parameters parameters = busy_vcpu(2000);
 
-	parameters.vcpus = 1;
-	parameters.duration_ms = 2000;
-	parameters.halt_per_mille = 20;
 	parameters.table = TABLE_KVM;
 	*pair = (struct pair){ 0 };
 	sim_run(&pair->sim, &parameters, scratch_folder());
@@ -309,6 +307,12 @@ TEST(every_limit_is_carried_as_far_as_it_binds)
 	pair_free(&pair);
 }
 
+static const struct block_summary glanced_block = { .guest_raw = { 10000, 20000 },
+						    .guide_host_raw = { 10000, 20000 },
+						    .possible_host_raw = { -500, 600 },
+						    .safe_host_raw = { -100, 200 } };
+static const struct vcpu_thread glanced_thread = { .covered_host_raw = { 0, 100000 } };
+
 TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
 {
 	static const struct {
@@ -321,10 +325,6 @@ TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
 		{ 0, 200000, MIXED },	   { -30000, -30000, ALL_FAR_OFF },
 		{ -15000, -15000, MIXED },
 	};
-	const struct block_summary summary = { .guide_host_raw = { 10000, 20000 },
-					       .possible_host_raw = { -500, 600 },
-					       .safe_host_raw = { -100, 200 } };
-	const struct vcpu_thread thread = { .covered_host_raw = { 0, 100000 } };
 	const struct solution solution = { 0 };
 	struct host_timeline host = { 0 };
 
@@ -333,14 +333,15 @@ TEST(a_glance_settles_only_blocks_whose_events_all_fare_alike)
 				      20000 + cases[i].last_lead_host_raw };
 
 		assert_int_equal(
-			glance_at_block(&summary, shown, &host, &thread, &solution).outlook,
+			glance_at_block(&glanced_block, shown, &host, &glanced_thread, &solution)
+				.outlook,
 			cases[i].outlook);
 	}
 	assert_ok(host_add_blind(&host, span_of(15000)));
-	assert_int_equal(
-		glance_at_block(&summary, summary.guide_host_raw, &host, &thread, &solution)
-			.outlook,
-		MIXED);
+	assert_int_equal(glance_at_block(&glanced_block, glanced_block.guide_host_raw, &host,
+					 &glanced_thread, &solution)
+				 .outlook,
+			 MIXED);
 	host_timeline_free(&host);
 }
 
@@ -391,11 +392,6 @@ static void find_latest(int64_t before_gap, int64_t gap_host_raw, int64_t *lates
 static struct glance glance_with_probe(struct span lead_host_raw, int64_t probe_lead_host_raw,
 				       bool believed)
 {
-	const struct block_summary summary = { .guest_raw = { 10000, 20000 },
-					       .guide_host_raw = { 10000, 20000 },
-					       .possible_host_raw = { -500, 600 },
-					       .safe_host_raw = { -100, 200 } };
-	const struct vcpu_thread thread = { .covered_host_raw = { 0, 100000 } };
 	struct solution solution = { .used = 1U << SOURCE_ORDER | believed << SOURCE_EXITS };
 	const struct host_timeline host = { 0 };
 	struct evidence evidence = { 0 };
@@ -412,8 +408,9 @@ static struct glance glance_with_probe(struct span lead_host_raw, int64_t probe_
 		&rounds, &(struct rounds_model){ .rate = RATE_ONE, .steady = true }, &evidence));
 	assert_ok(corridor_build(&solution.corridors[SOURCE_EXITS], &evidence));
 	glance = glance_at_block(
-		&summary, (struct span){ 10000 + lead_host_raw.min, 20000 + lead_host_raw.max },
-		&host, &thread, &solution);
+		&glanced_block,
+		(struct span){ 10000 + lead_host_raw.min, 20000 + lead_host_raw.max }, &host,
+		&glanced_thread, &solution);
 	solution_free(&solution);
 	evidence_free(&evidence);
 	vec_free(&rounds);

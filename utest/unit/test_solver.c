@@ -174,8 +174,7 @@ TEST(any_admissible_clock_stays_in_the_corridor_both_ways)
 	}
 }
 
-/* Rounds a millisecond or so apart. Some corridors have slack, and some a step between two pieces.
- */
+/* Rounds about a millisecond apart. Some corridors have slack, and some a step between pieces. */
 static void solve_at_random(struct solution *solution, uint64_t *random)
 {
 	struct rounds_model model = { .rate = RATE_ONE, .steady = sim_between(random, 0, 1) };
@@ -222,9 +221,8 @@ TEST(the_errors_of_a_line_are_those_of_its_points)
 		solve_at_random(&solution, &random);
 		corridor = &solution.corridors[SOURCE_EXITS];
 		for (int64_t raw = guest_raw.min; raw <= guest_raw.max; raw += stride_guest_raw) {
-			struct span truth = corridor_at(corridor, raw);
-			struct span error = { raw + offset_host_raw - truth.max,
-					      raw + offset_host_raw - truth.min };
+			struct span error =
+				span_error(raw + offset_host_raw, corridor_at(corridor, raw));
 
 			common = span_meet(common, error);
 			all = span_join(all, error);
