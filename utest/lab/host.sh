@@ -9,6 +9,10 @@ plugin=/usr/local/bin/tracesync-plugin.so
 # shellcheck disable=SC2034
 null_disk="-object iothread,id=disk -blockdev null-co,node-name=null,read-zeroes=on
 	-device virtio-blk-pci,drive=null,iothread=disk"
+# For $vmm_arguments: a link between the host and one guest, through vhost-net; see network_up.
+# shellcheck disable=SC2034
+network="-netdev tap,id=net,ifname=tap0,script=no,downscript=no,vhost=on
+	-device virtio-net-pci,netdev=net,romfile="
 processor=$(uname -m)
 if [ "$processor" = x86_64 ]; then
 	accept_syscall=43
@@ -89,6 +93,12 @@ guest_pid() {
 
 vcpu_threads() {
 	grep -H '^CPU .*/KVM' /proc/"$(guest_pid "$1")"/task/*/comm | sort -k 2n | cut -d / -f 5
+}
+
+# network_up CID: the host is 10.0.0.1, and the guest that was booted with $network is 10.0.0.2.
+network_up() {
+	ifconfig tap0 10.0.0.1
+	in_guest "$1" "ifconfig eth0 10.0.0.2"
 }
 
 # monitor CID COMMAND: tell the VMM.

@@ -9,11 +9,11 @@
 userland=/
 [ "$architecture" = amd64 ] || userland=$cache/userland-$architecture/
 
-guest_modules="virtio_pci virtio_blk vmw_vsock_virtio_transport ptp_kvm"
+guest_modules="virtio_pci virtio_blk virtio_net vmw_vsock_virtio_transport ptp_kvm"
 case $machine in
-amd) guest_modules+=" msr" host_modules="virtio_pci 9pnet_virtio 9p kvm_amd vhost_vsock" ;;
-intel) guest_modules+=" msr" host_modules="ata_piix sd_mod kvm_intel vhost_vsock" ;;
-arm64) host_modules="virtio_pci 9pnet_virtio 9p vhost_vsock" ;;
+amd) guest_modules+=" msr" host_modules="virtio_pci 9pnet_virtio 9p kvm_amd vhost_vsock vhost_net tun" ;;
+intel) guest_modules+=" msr" host_modules="ata_piix sd_mod kvm_intel vhost_vsock vhost_net tun" ;;
+arm64) host_modules="virtio_pci 9pnet_virtio 9p vhost_vsock vhost_net tun" ;;
 esac
 
 list_libraries() {
