@@ -167,6 +167,10 @@ int recording_view_start(struct recording_view *view, bool all_formats)
 	if (open_replay(view, all_formats) || check_times(view) ||
 	    logs_open(&view->logs, &view->replay, view->request.logs.at, view->request.logs.count))
 		return -1;
+	vec_for_each(log, &view->logs.logs) {
+		if (inputs_add(&view->pass.recording.inputs, log->path))
+			return -1;
+	}
 	progress_start(recording_event_bytes(&view->pass.recording));
 	return gather_notes(view);
 }

@@ -3,6 +3,7 @@ includes = include_directories('.', '..')
 
 # Arithmetic and this machine's clocks: nothing here needs a trace library.
 core_sources = files(
+  'base/access.c',
   'base/bytes.c',
   'base/fail.c',
   'base/index.c',
@@ -71,6 +72,7 @@ offline_sources = files(
   'analyze/spins.c',
   'analyze/tasks.c',
   'analyze/waits.c',
+  'base/output.c',
   'check/events.c',
   'check/misplaced.c',
   'check/pass.c',
@@ -107,7 +109,6 @@ offline_sources = files(
   'export/compareplot.c',
   'export/cut.c',
   'export/export.c',
-  'export/output.c',
   'export/perfetto.c',
   'export/perfettotracks.c',
   'export/protobuf.c',
@@ -125,6 +126,8 @@ offline_sources = files(
   'import/stamps.c',
   'import/table.c',
   'probe/doctor.c',
+  'recording/machine.c',
+  'recording/neighbours.c',
   'recording/recording.c',
   'recording/stored.c',
   'recording/timebase.c',

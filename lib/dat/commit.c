@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/output.h"
 #include "dat/commit.h"
 
 struct target {
 	const struct dat_change *change;
 	struct stat source;
 	char path[PATH_MAX];
-	char temporary[TEMPORARY_PATH_MAX]; /* empty for a file that changes where it is */
+	struct output copy; /* not open for a file that changes where it is */
 	int fd;
 	bool committed;
 };
@@ -73,25 +73,35 @@ static int prepare_in_place(struct target *target)
 	return fsync(fd) ? fail("cannot write: %m") : 0;
 }
 
-static int prepare_copy(struct target *target, bool replaces)
+static int open_replacement(struct target *target)
+{
+	const struct stat *source = &target->source;
+
+	if (source->st_nlink > 1)
+		return fail("it must be replaced, which would part it from its other hard links; "
+			    "use --output-dir");
+	if (output_open(&target->copy, target->path, OUTPUT_TRACE_DAT, FROM_THE_KERNEL))
+		return fail("%s; use --output-dir", failure());
+	target->fd = fileno(target->copy.file);
+	if (fchown(target->fd, source->st_uid, source->st_gid))
+		return fail("it must be replaced, and cannot keep its owner: %m; use --output-dir");
+	return fchmod(target->fd, source->st_mode & 0777) ? fail("%m") : 0;
+}
+
+static int open_copy(struct target *target)
+{
+	if (output_open(&target->copy, target->path, OUTPUT_TRACE_DAT,
+			&(inputs_t){ &target->source, 1, 1 }))
+		return fail("%s; choose another --output-dir", failure());
+	target->fd = fileno(target->copy.file);
+	return 0;
+}
+
+static int write_copy(struct target *target)
 {
 	const struct dat_patch *patch = &target->change->patch;
 	const struct stat *source = &target->source;
 
-	if (replaces && source->st_nlink > 1)
-		return fail("it must be replaced, which would part it from its other hard links; "
-			    "use --output-dir");
-	if (replaces && access(target->path, W_OK))
-		return fail("cannot write: %m; use --output-dir");
-	temporary_path_for(target->temporary, target->path);
-	unlink(target->temporary);
-	target->fd = open(target->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (target->fd < 0)
-		return fail("cannot create a file beside it: %m; choose a writable --output-dir");
-	if (replaces && fchown(target->fd, source->st_uid, source->st_gid))
-		return fail("it must be replaced, and cannot keep its owner: %m; use --output-dir");
-	if (fchmod(target->fd, (source->st_mode & 0777) | (replaces ? 0 : S_IWUSR)))
-		return fail("%m");
 	if (copy_range(target->fd, 0, target->change->fd, 0, patch->keep_size) ||
 	    write_insert(target))
 		return -1;
@@ -117,7 +127,7 @@ static int prepare(struct target *target, const char *output_dir)
 		dat_output_path(target->path, output_dir, change->path);
 		if (is_same_path(target->path, change->path))
 			return fail("--output-dir is where it already is; leave that option out");
-		return prepare_copy(target, false);
+		return open_copy(target) ? -1 : write_copy(target);
 	}
 	/* Through a symbolic link, the file changes and the link stays. */
 	if (!realpath(change->path, target->path))
@@ -125,7 +135,9 @@ static int prepare(struct target *target, const char *output_dir)
 	/* Root could write all the same, but the mode says what the user wants. */
 	if (!(target->source.st_mode & 0222))
 		return fail("it is read-only; make it writable or use --output-dir");
-	return change->patch.tail_offset ? prepare_copy(target, true) : prepare_in_place(target);
+	if (!change->patch.tail_offset)
+		return prepare_in_place(target);
+	return open_replacement(target) ? -1 : write_copy(target);
 }
 
 static int commit(struct target *target)
@@ -133,8 +145,10 @@ static int commit(struct target *target)
 	const struct dat_patch *patch = &target->change->patch;
 
 	target->committed = true;
-	if (target->temporary[0])
-		return rename(target->temporary, target->path) ? fail("cannot rename: %m") : 0;
+	if (target->copy.file) {
+		target->fd = -1;
+		return output_close(&target->copy, 0);
+	}
 	if (write_words(target))
 		return -1;
 	if (patch->shrinks && ftruncate(target->fd, (off_t)patch->keep_size))
@@ -148,9 +162,11 @@ static void release(struct target *target)
 
 	if (target->fd < 0)
 		return;
-	if (target->temporary[0])
-		unlink(target->temporary);
-	else if (!target->committed && !patch->shrinks)
+	if (target->copy.file) {
+		output_close(&target->copy, -1);
+		return;
+	}
+	if (!target->committed && !patch->shrinks)
 		/* If this fails too, what stays is a section that nothing points to. */
 		(void)!ftruncate(target->fd, (off_t)patch->keep_size);
 	close(target->fd);
@@ -164,7 +180,7 @@ int dat_commit(const struct dat_change *changes, size_t count, const char *outpu
 
 	if (!targets)
 		return -1;
-	if (output_dir && mkdir(output_dir, 0777) && errno != EEXIST)
+	if (output_dir && make_sudo_users_directory(output_dir, 0777) && errno != EEXIST)
 		ret = fail("%s: cannot create: %m", output_dir);
 	for (; !ret && opened < count; opened++) {
 		targets[opened].change = &changes[opened];

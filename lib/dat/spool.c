@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "dat/patch.h"
 #include "dat/spool.h"
@@ -180,31 +180,26 @@ static void put_options(const struct spool *spool, const struct dat_timing *timi
 	}
 }
 
-int spool_write_to(struct spool *spool, FILE *out, const char *name,
-		   const struct dat_timing *timing)
+int spool_write_to(struct spool *spool, FILE *out, const struct dat_timing *timing)
 {
 	struct dat_writer writer;
-	bool failed;
 	int ret;
 
 	vec_sort(&spool->blocks, compare_blocks);
 	dat_writer_begin(&writer, out, &spool->layout);
 	put_options(spool, timing, &writer.options);
 	ret = write_blocks(spool, &writer, timing->clock);
-	ret |= dat_writer_end(&writer);
-	failed = ferror(out);
-	return (fclose(out) || failed) && !ret ? fail("%s: cannot write: %m", name) : ret;
+	return dat_writer_end(&writer) | ret;
 }
 
 int spool_write(struct spool *spool, const char *path, bool replaces,
 		const struct dat_timing *timing)
 {
-	FILE *out = fopen(path, replaces ? "we" : "wxe");
+	struct output output;
 
-	if (!out)
-		return fail("%s: %m", path);
-	if (!spool_write_to(spool, out, path, timing))
-		return 0;
-	unlink(path);
-	return -1;
+	if (!replaces && !access(path, F_OK))
+		return fail("%s exists", path);
+	if (output_open(&output, path, OUTPUT_TRACE_DAT, FROM_THE_KERNEL))
+		return -1;
+	return output_close(&output, spool_write_to(spool, output.file, timing));
 }

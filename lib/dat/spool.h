@@ -42,9 +42,8 @@ static inline bool spool_has_formats(const struct spool *spool)
 	return spool->parts_seen & 1U << PART_EVENT_FORMATS;
 }
 
-/* With the clock, any trace id and the guests of @timing. It closes @out, which is called @name. */
-int spool_write_to(struct spool *spool, FILE *out, const char *name,
-		   const struct dat_timing *timing);
+/* With the clock, any trace id and the guests of @timing. Write errors show when @out is closed. */
+int spool_write_to(struct spool *spool, FILE *out, const struct dat_timing *timing);
 
 /* A failure leaves no file. */
 int spool_write(struct spool *spool, const char *path, bool replaces,

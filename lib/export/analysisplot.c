@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/output.h"
 #include "export/plots.h"
-#include "export/output.h"
 #include "export/svg.h"
 
 #define LEFT 170
@@ -108,7 +108,7 @@ int analysis_plot_write(const struct analysis *analysis, const char *path)
 	FILE *out;
 	int y = 0;
 
-	if (output_open(&output, path, analysis->replay->recording))
+	if (output_open(&output, path, OUTPUT_SVG, &analysis->replay->recording->inputs))
 		return -1;
 	out = output.file;
 	vec_for_each(vm, &analysis->vms) {

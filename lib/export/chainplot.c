@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* An episode as a picture: a lane for each thread, and arrows where the chain changes machine. */
-#include "export/output.h"
+#include "base/output.h"
 #include "export/plots.h"
 #include "export/svg.h"
 
@@ -179,7 +179,7 @@ int chain_plot_write(const struct explanation *explanation, const char *path)
 				lane_of(&plot, 0, step->name);
 		}
 	}
-	if (output_open(&output, path, explanation->replay->recording))
+	if (output_open(&output, path, OUTPUT_SVG, &explanation->replay->recording->inputs))
 		return -1;
 	plot.out = output.file;
 	svg_begin(plot.out, (int)y_of(plot.lane_count) + 54);

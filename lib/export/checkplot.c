@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include "base/output.h"
 #include "export/plots.h"
-#include "export/output.h"
 #include "export/svg.h"
 
 #define LEFT 100
@@ -133,7 +133,7 @@ int check_plot_write(const struct check_plot *plot, const struct pass *pass, con
 	int y = HEADER_HEIGHT;
 	double x;
 
-	if (output_open(&output, path, &pass->recording))
+	if (output_open(&output, path, OUTPUT_SVG, &pass->recording.inputs))
 		return -1;
 	vec_for_each(guest, &pass->solution.guests)
 		y += TITLE_HEIGHT + PANEL_PITCH * (int)guest->cpus.count;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "export/output.h"
+#include "base/output.h"
 #include "export/plots.h"
 #include "export/svg.h"
 
@@ -30,16 +30,19 @@ static void draw_change(FILE *out, int y, const struct change *change, bool name
 	}
 }
 
-int compare_plot_write(const struct comparison *comparison, const struct recording *inputs[SIDES],
+int compare_plot_write(const struct comparison *comparison, const struct recording *runs[SIDES],
 		       const char *path)
 {
 	int count = (int)MIN(comparison->changes.count, CHANGES_DRAWN);
+	inputs_t inputs = { 0 };
 	struct output output;
+	int ret = inputs_add_all(&inputs, &runs[SIDE_BASE]->inputs) ||
+		  inputs_add_all(&inputs, &runs[SIDE_NEW]->inputs) ||
+		  output_open(&output, path, OUTPUT_SVG, &inputs);
 	double x;
 
-	if (recording_holds(inputs[SIDE_BASE], path))
-		return fail("%s is an input; write to another file", path);
-	if (output_open(&output, path, inputs[SIDE_NEW]))
+	vec_free(&inputs);
+	if (ret)
 		return -1;
 	svg_begin(output.file, TOP + count * PITCH + 10);
 	svg_text(output.file, 16, 24, SVG_TITLE, "%s",

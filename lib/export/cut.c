@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "dat/copy.h"
 #include "dat/window.h"
 #include "explain/episodes.h"
 #include "export/cut.h"
-#include "export/output.h"
 
 /* A CPU or a halted vCPU that has been as it is for longer tells its state by its next event. */
 #define QUIET_NS (100 * NS_PER_MS)
@@ -139,7 +139,8 @@ static int open_target(struct target *target, const struct replay *replay,
 			return fail("two files are called %s; rename one",
 				    basename(other->file->path));
 	}
-	return output_open(&target->output, target->path.text, replay->recording);
+	return output_open(&target->output, target->path.text, OUTPUT_TRACE_DAT,
+			   &replay->recording->inputs);
 }
 
 /* A file that is read through a window need not be read through its margins again. */
@@ -201,7 +202,7 @@ int cut_write(struct cut *cut, struct replay *replay, const char *directory)
 
 	if (narrow_windows(replay, cut->kept))
 		return -1;
-	if (mkdir(directory, 0777) && errno != EEXIST)
+	if (make_sudo_users_directory(directory, 0777) && errno != EEXIST)
 		return fail("cannot create %s: %m", directory);
 	targets = alloc_zeroed(replay->machines.count, sizeof(*targets));
 	ret = targets ? write_files(cut, replay, directory, targets) : -1;

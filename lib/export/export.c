@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include "base/output.h"
 #include "export/export.h"
-#include "export/output.h"
 #include "export/perfetto.h"
 
 static bool is_perfettos(const char *path)
@@ -20,11 +20,8 @@ int export_recording(struct replay *replay, struct event_logs *logs, const char 
 			"the format needs seconds, and nothing gives the TSC's frequency; give --tsc-khz");
 	if (!path)
 		return trace_events_write(stdout, "standard output", replay, logs, exported);
-	vec_for_each(log, &logs->logs) {
-		if (is_same_path(path, log->path))
-			return fail("%s is an input; write to another file", path);
-	}
-	if (output_open(&output, path, replay->recording))
+	if (output_open(&output, path, is_perfettos(path) ? OUTPUT_PERFETTO : OUTPUT_TRACE_EVENTS,
+			&replay->recording->inputs))
 		return -1;
 	return output_close(&output, (is_perfettos(path) ? perfetto_write : trace_events_write)(
 					     output.file, path, replay, logs, exported));

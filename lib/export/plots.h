@@ -36,7 +36,7 @@ int analysis_plot_write(const struct analysis *analysis, const char *path);
 /* Its first episode, which must exist. */
 int chain_plot_write(const struct explanation *explanation, const char *path);
 
-int compare_plot_write(const struct comparison *comparison, const struct recording *inputs[SIDES],
+int compare_plot_write(const struct comparison *comparison, const struct recording *runs[SIDES],
 		       const char *path);
 
 #endif

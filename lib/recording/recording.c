@@ -1,80 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "dat/formats.h"
+#include "recording/neighbours.h"
 #include "recording/recording.h"
 #include "text/convert.h"
-
-#define NEIGHBOURS_MAX 4096
-
-int open_trace_file(const char *path, bool for_writing)
-{
-	/* O_NONBLOCK, so that a FIFO without a writer is not waited for. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct stat opened, named;
-
-	if (fd < 0)
-		return fail("%s: %m", path);
-	/* The writer that held the lock may have replaced the file. */
-	if (for_writing &&
-	    ((flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) || fstat(fd, &opened) ||
-	     stat(path, &named) || opened.st_ino != named.st_ino)) {
-		close(fd);
-		return fail("%s: another tracesync is changing it; wait for that one to end", path);
-	}
-	return fd;
-}
-
-static void machine_close(struct machine *machine)
-{
-	dat_close(machine->file);
-	dat_timing_free(&machine->timing);
-	stored_free(&machine->stored);
-}
-
-static void drop_our_options(dat_options_t *options)
-{
-	size_t kept = 0;
-
-	vec_for_each(option, options) {
-		if (option->id == OPTION_TRACESYNC)
-			free(option->data);
-		else
-			options->at[kept++] = *option;
-	}
-	options->count = kept;
-}
-
-int machine_read_options(struct machine *machine)
-{
-	const struct dat_option *ours = dat_find_option(&machine->file->options, OPTION_TRACESYNC);
-
-	dat_timing_free(&machine->timing);
-	stored_free(&machine->stored);
-	machine->timing = (struct dat_timing){ 0 };
-	machine->stored = (struct stored){ 0 };
-	if (ours && stored_parse(ours->data, ours->size, &machine->stored))
-		return fail("%s: %s", machine->file->path, failure());
-	return dat_timing_read(machine->file, &machine->file->options, &machine->timing);
-}
-
-static int machine_open(struct machine *machine, const char *path, int fd, bool distrust)
-{
-	*machine = (struct machine){ .file = fd < 0 ? NULL : dat_open(fd, path) };
-	if (!machine->file)
-		return -1;
-	if (distrust)
-		drop_our_options(&machine->file->options);
-	if (!machine_read_options(machine))
-		return 0;
-	machine_close(machine);
-	return -1;
-}
 
 static int add_machine(struct recording *recording, struct machine *machine)
 {
@@ -112,88 +44,20 @@ static int add_text(struct recording *recording, const char *path, int fd)
 	return ret;
 }
 
-bool recording_holds(const struct recording *recording, const char *path)
-{
-	vec_for_each(machine, &recording->machines) {
-		if (is_same_path(path, machine->file->path))
-			return true;
-	}
-	return false;
-}
-
 static int add_path(struct recording *recording, const char *path)
 {
+	struct stat status;
 	int fd;
 
-	if (recording_holds(recording, path))
+	if (!stat(path, &status) && inputs_hold(&recording->inputs, &status))
 		return 0;
 	fd = strcmp(path, "-") ? open_trace_file(path, recording->for_writing) : dup(STDIN_FILENO);
+	if (fd >= 0 && inputs_add(&recording->inputs, path)) {
+		close(fd);
+		return -1;
+	}
 	return fd >= 0 && may_be_text(fd) ? add_text(recording, path, fd)
 					  : recording_add(recording, path, fd, false);
-}
-
-static const struct guest_link *find_link(const struct machine *host, const struct machine *guest)
-{
-	return guest->timing.trace_id ? dat_find_guest(&host->timing, guest->timing.trace_id)
-				      : NULL;
-}
-
-const struct guest_link *machine_link(const struct machine *guest)
-{
-	return find_link(guest->parent, guest);
-}
-
-bool machine_stored_applies(const struct machine *guest)
-{
-	uint64_t host_id = guest->parent->timing.trace_id;
-
-	return host_id && guest->stored.host_trace_id == host_id &&
-	       stored_generation(&guest->stored, guest->timing.trace_id);
-}
-
-uint64_t table_digest(const struct time_shift *shift)
-{
-	uint64_t digest = 0;
-
-	vec_for_each(samples, &shift->cpus) {
-		vec_for_each(sample, samples)
-			digest = table_digest_add(digest, sample->guest_raw,
-						  sample->offset_host_raw);
-	}
-	return digest;
-}
-
-bool machine_table_was_changed(const struct machine *guest)
-{
-	return guest->stored.table_digest &&
-	       guest->stored.table_digest != table_digest(&guest->timing.shift);
-}
-
-bool machine_is_half_committed(const struct machine *guest)
-{
-	return stored_generation(&guest->parent->stored, guest->timing.trace_id) !=
-	       stored_generation(&guest->stored, guest->timing.trace_id);
-}
-
-static bool is_guest_of(const struct machine *guest, const struct machine *host)
-{
-	return find_link(host, guest) ||
-	       (host->timing.trace_id &&
-		guest->timing.shift.peer_trace_id == host->timing.trace_id);
-}
-
-size_t path_stem_length(const char *path)
-{
-	const char *name = basename(path), *dot = strrchr(name, '.');
-
-	return dot && dot != name ? (size_t)(dot - path) : strlen(path);
-}
-
-bool has_guest_prefix(const char *path, const char *host_path)
-{
-	size_t stem = path_stem_length(basename(host_path));
-
-	return !strncmp(basename(path), basename(host_path), stem) && basename(path)[stem] == '-';
 }
 
 bool recording_has_trace_id(const struct recording *recording, uint64_t trace_id)
@@ -205,89 +69,24 @@ bool recording_has_trace_id(const struct recording *recording, uint64_t trace_id
 	return false;
 }
 
-/* Whether @path is a guest of the set's first file or, with @want_host, its host. */
-static bool belongs(const struct recording *recording, const char *path, bool want_host,
-		    uint64_t *trace_id)
-{
-	struct machine other;
-	bool found;
-
-	if (machine_open(&other, path, open_trace_file(path, false), true))
-		return false;
-	found = want_host ? is_guest_of(recording->machines.at, &other)
-			  : is_guest_of(&other, recording->machines.at);
-	*trace_id = other.timing.trace_id;
-	machine_close(&other);
-	return found;
-}
-
-struct neighbours {
-	struct recording *recording;
-	bool want_host;
-	bool like_ours; /* its name is one that trace-cmd would give a guest's file */
-	size_t known_count, seen;
-};
-
-/* A backup usually has a longer name than the file that it is a copy of. */
-static int prefer_shorter_name(const struct neighbours *wanted, const char *path, uint64_t trace_id)
-{
-	struct recording *recording = wanted->recording;
-
-	for (size_t i = wanted->known_count; wanted->like_ours && i < recording->machines.count;
-	     i++) {
-		struct machine *copy = &recording->machines.at[i], shorter;
-
-		if (copy->timing.trace_id != trace_id || strlen(path) >= strlen(copy->file->path) ||
-		    recording_holds(recording, path))
-			continue;
-		if (machine_open(&shorter, path, open_trace_file(path, recording->for_writing),
-				 false))
-			return -1;
-		machine_close(copy);
-		*copy = shorter;
-	}
-	return 0;
-}
-
-static int add_neighbour(void *context, const char *path)
-{
-	struct neighbours *wanted = context;
-	struct recording *recording = wanted->recording;
-	const char *known = recording->machines.at[0].file->path;
-	const char *extension = known + path_stem_length(known),
-		   *ending = path + path_stem_length(path);
-	uint64_t trace_id;
-
-	if (wanted->seen++ >= NEIGHBOURS_MAX ||
-	    wanted->like_ours != has_guest_prefix(path, known) ||
-	    (strcmp(ending, extension) != 0 && strcmp(ending, ".dat") != 0 &&
-	     !(wanted->like_ours && !*extension)) ||
-	    (wanted->want_host && recording->machines.count > wanted->known_count) ||
-	    !belongs(recording, path, wanted->want_host, &trace_id))
-		return 0;
-	return recording_has_trace_id(recording, trace_id)
-		       ? prefer_shorter_name(wanted, path, trace_id)
-		       : add_path(recording, path);
-}
-
-/* Names like trace-cmd's come first, so that of a file and its backup the file is taken. */
 static int add_neighbours(struct recording *recording, bool want_host)
 {
-	struct neighbours first = { recording, want_host, true, recording->machines.count, 0 },
-			  rest = first;
-	const char *known = recording->machines.at[0].file->path;
+	neighbours_t found = { 0 };
+	int ret = neighbours_find(&found, recording->machines.at, want_host);
 
-	rest.like_ours = false;
-	return for_each_beside(known, false, add_neighbour, &first)
-		       ? -1
-		       : for_each_beside(known, false, add_neighbour, &rest);
+	vec_for_each(neighbour, &found) {
+		if (!ret && !recording_has_trace_id(recording, neighbour->trace_id))
+			ret = add_path(recording, neighbour->path);
+	}
+	neighbours_free(&found);
+	return ret;
 }
 
 /* How much a file looks like the host, from its options alone. */
 static int host_likeness(const struct recording *recording, const struct machine *machine)
 {
 	vec_for_each(other, &recording->machines) {
-		if (other != machine && is_guest_of(machine, other))
+		if (other != machine && machine_is_guest_of(machine, other))
 			return 0;
 	}
 	return machine->timing.guests.count ? 2 : !machine->timing.shift.cpus.count;
@@ -365,12 +164,13 @@ void recording_link_guests(struct recording *recording)
 
 	for (struct machine *guest = recording->machines.at + 1;
 	     guest < recording->machines.at + recording->machines.count; guest++) {
-		const struct guest_link *link = find_link(host, guest);
+		const struct guest_link *link;
 		const char *name = file_name(guest);
 		size_t stem = path_stem_length(host_name), length = path_stem_length(name);
 		bool has_suffix = length > stem + 1 && has_guest_prefix(name, host_name);
 
 		guest->parent = host;
+		link = machine_link(guest);
 		if (has_suffix) {
 			name += stem + 1;
 			length -= stem + 1;
@@ -510,6 +310,7 @@ void recording_close(struct recording *recording)
 	vec_for_each(machine, &recording->machines)
 		machine_close(machine);
 	vec_free(&recording->machines);
+	vec_free(&recording->inputs);
 	sessions_free(&recording->sessions);
 	notes_free(&recording->notes);
 }

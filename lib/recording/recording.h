@@ -3,23 +3,15 @@
 #ifndef RECORDING_RECORDING_H
 #define RECORDING_RECORDING_H
 
-#include "dat/timing.h"
-#include "recording/stored.h"
+#include "base/access.h"
+#include "recording/machine.h"
 #include "session/journal.h"
 
 #define GUESTS_MAX 1024
 
-struct machine {
-	struct dat_file *file;
-	struct dat_timing timing;
-	struct stored stored;
-	char name[256]; /* a guest's */
-	char label[256]; /* the file that a text names for it; or empty */
-	const struct machine *parent; /* the machine that ran it; NULL for the host */
-};
-
 struct recording {
 	VEC(struct machine) machines; /* each after its parent */
+	inputs_t inputs; /* its files, and any logs that are shown with them */
 	sessions_t sessions; /* from its journals, if those were loaded */
 	int64_t given_ns_per_cycle; /* a rate from --tsc-khz, or 0 */
 	size_t named_count; /* of them were not found by looking */
@@ -45,17 +37,10 @@ int recording_add(struct recording *recording, const char *path, int fd, bool di
 void recording_link_guests(struct recording *recording);
 void recording_close(struct recording *recording);
 
-/* Parse its timing and our option anew. */
-int machine_read_options(struct machine *machine);
-
-bool recording_holds(const struct recording *recording, const char *path);
 bool recording_has_trace_id(const struct recording *recording, uint64_t trace_id);
 
 /* The stored size of the events in the top instances. */
 uint64_t recording_event_bytes(const struct recording *recording);
-
-/* Open for reading, locked against other writers if @for_writing. */
-int open_trace_file(const char *path, bool for_writing);
 
 static inline struct machine *recording_host(const struct recording *recording)
 {
@@ -66,23 +51,5 @@ static inline const char *machine_name(const struct recording *recording, size_t
 {
 	return index || recording->is_guest_alone ? recording->machines.at[index].name : "host";
 }
-
-/* Its parent's GUEST option for @guest, or NULL. */
-const struct guest_link *machine_link(const struct machine *guest);
-
-/* Whether the evidence that is stored in @guest is about its parent. */
-bool machine_stored_applies(const struct machine *guest);
-
-uint64_t table_digest(const struct time_shift *shift);
-
-/* Whether its stored errors are known to be about another table than the one that it has. */
-bool machine_table_was_changed(const struct machine *guest);
-
-/* Whether a sync, or its undoing, changed only one of @guest and its parent. */
-bool machine_is_half_committed(const struct machine *guest);
-
-/* Where trace-cmd's name for a guest file inserts "-NAME" into the host file's path. */
-size_t path_stem_length(const char *path);
-bool has_guest_prefix(const char *path, const char *host_path);
 
 #endif

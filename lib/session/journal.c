@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/io.h"
 #include "session/journal.h"
 
@@ -205,6 +206,8 @@ int journal_update(struct journal *journal, const struct session *session)
 	ret = fd < 0	      ? fail("%m")
 	      : writer.failed ? -1
 			      : write_at(fd, writer.bytes.at, writer.bytes.count, offset);
+	if (!ret && whole)
+		give_to_sudo_user(fd);
 	if (!ret && whole && rename(path, journal->path))
 		ret = fail("%m");
 	if (fd >= 0)

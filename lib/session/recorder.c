@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/clockname.h"
 #include "base/io.h"
 #include "clock/arch.h"
@@ -113,7 +114,8 @@ int recorder_prepare(struct recorder *recorder)
 	journals_remove(directory.text, NULL);
 	if (sampler_open(&recorder->sampler, recorder->request.clock, false))
 		return -1;
-	if (mkdir(directory.text, 0700) || !realpath(directory.text, recorder->journal_directory))
+	if (make_sudo_users_directory(directory.text, 0700) ||
+	    !realpath(directory.text, recorder->journal_directory))
 		return fail("cannot create %s: %m; record into a writable directory, with -o",
 			    directory.text);
 	journal_init(&recorder->journal, recorder->journal_directory);

@@ -252,8 +252,10 @@ struct dat_file *text_machine_finish(struct text_machine *machine,
 	if (fd < 0)
 		return NULL;
 	out = fdopen(dup(fd), "w");
-	if (out ? spool_write_to(&machine->spool, out, temporary_directory(), &timing)
-		: fail("%m")) {
+	ret = out ? spool_write_to(&machine->spool, out, &timing) : fail("%m");
+	if (out && (ferror(out) | fclose(out)) && !ret)
+		ret = fail("%s: cannot write: %m", temporary_directory());
+	if (ret) {
 		close(fd);
 		return NULL;
 	}

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/io.h"
 #include "recording/recording.h"
 #include "watch/store.h"
@@ -56,7 +57,7 @@ int store_files(struct watcher *watcher, const char *path, bool replaces)
 							      : recorder->request.clock);
 	if (replaces)
 		journals_remove(journals.text, NULL);
-	if (mkdir(journals.text, 0700))
+	if (make_sudo_users_directory(journals.text, 0700))
 		return fail("cannot create %s: %m", journals.text);
 	ret = write_journal(journals.text, &recorder->journal, &recorder->session);
 	vec_for_each(remote, &watcher->remotes) {
@@ -77,7 +78,8 @@ int capture_directory_check(const char *top)
 {
 	struct stat status;
 
-	if ((mkdir(top, 0777) && errno != EEXIST) || stat(top, &status) || access(top, W_OK | X_OK))
+	if ((make_sudo_users_directory(top, 0777) && errno != EEXIST) || stat(top, &status) ||
+	    access(top, W_OK | X_OK))
 		return fail("%s: %m; give a writable directory with -o", top);
 	return S_ISDIR(status.st_mode) ? 0 : fail("%s is no directory; give one with -o", top);
 }
@@ -112,6 +114,6 @@ int capture_directory_make(const char *top, bool is_numbered, char path[PATH_MAX
 		return 0;
 	do
 		snprintf(path, PATH_MAX, "%s/%lld", top, (long long)++contents.last_number);
-	while (mkdir(path, 0777) && errno == EEXIST);
+	while (make_sudo_users_directory(path, 0777) && errno == EEXIST);
 	return access(path, W_OK) ? fail("cannot create %s", path) : 0;
 }

@@ -84,7 +84,7 @@ fresh table=1
 cp trace.dat ../other.dat
 for command in "export -o" "check --svg" "analyze --svg"; do
 	# shellcheck disable=SC2086
-	expect "$command refuses any trace.dat" gives 2 "is a trace.dat file" $command ../other.dat
+	expect "$command refuses any trace.dat" gives 2 "other.dat exists and is not" $command ../other.dat
 	echo old >kept
 	expect "$command fails on a full disk" bash -c "ulimit -f 1; tracesync $command kept >/dev/null 2>out; [ \$? = 2 ]"
 	expect "$command then leaves the old file, and no other" equal "$(cat kept) $(find . -name '*kept*' | wc -l)" "old 1"

@@ -136,7 +136,7 @@ TEST(pages_keep_their_cpu_and_order)
 	assert_ok(spool_write(&spool, scratch_path("a.dat"), false,
 			      &(struct dat_timing){ 7, .clock = "mono" }));
 	assert_fails(spool_write(&spool, scratch_path("a.dat"), false, &(struct dat_timing){ 0 }),
-		     "File exists");
+		     "a.dat exists");
 	spool_close(&spool);
 	file = dat_open(open_trace_file(scratch_path("a.dat"), false), "a.dat");
 	assert_non_null(file);
