@@ -42,7 +42,7 @@ int spins_open(struct spins *spins, const struct replay *replay, const struct vm
 	if (!vm->guest || vm->cpus.count < 2)
 		return 0;
 	if (dat_find_symbols(vm->guest->machine->file, spins->functions,
-			     ARRAY_SIZE(spins->functions)))
+			     ARRAY_SIZE(spins->functions)) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(spins->functions); i++)
 		spins->has_functions |= spins->functions[i].start != 0;

@@ -42,14 +42,18 @@ const char *cause_name(enum cause cause)
 int waits_open(struct waits *waits)
 {
 	const struct replay *replay = waits->tasks->replay;
+	int has_symbols;
 
 	waits->refills[0].name = "sched_cfs_period_timer";
 	waits->refills[1].name = "sched_rt_period_timer";
 	waits->last_refill = -TIME_LIMIT;
 	if (!replay_was_recorded(replay, 0, ROLE_TIMER, "hrtimer_expire_entry"))
 		return 0;
-	return dat_find_symbols(recording_host(replay->recording)->file, waits->refills,
-				ARRAY_SIZE(waits->refills));
+	has_symbols = dat_find_symbols(recording_host(replay->recording)->file, waits->refills,
+				       ARRAY_SIZE(waits->refills));
+	/* A cut has the symbols of the timers that fired in it, and no others. */
+	waits->knows_refills = has_symbols > 0 || !replay_has(replay, 0, ROLE_TIMER);
+	return MIN(has_symbols, 0);
 }
 
 void waits_close(struct waits *waits)
@@ -69,7 +73,7 @@ void waits_see_timer(struct waits *waits, uint64_t function)
 
 bool waits_know_refills(const struct waits *waits)
 {
-	return waits->refills[0].start;
+	return waits->knows_refills;
 }
 
 bool waits_refills_are_rare(const struct waits *waits)

@@ -32,6 +32,7 @@ struct waits {
 	VEC(struct turn) turns; /* of the latest wait, the last first */
 	VEC(int) interrupt_names; /* from the replay's numbers to the analysis's, plus 1 */
 	struct dat_symbol refills[2]; /* the timers that refill CPU quotas */
+	bool knows_refills;
 	int64_t last_refill;
 	uint64_t refill_count;
 };

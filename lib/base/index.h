@@ -47,6 +47,12 @@ int index_set(struct index *index, uint64_t key, size_t position);
 			: vec_last(vec);                                            \
 	})
 
+/* In no particular order. */
+#define index_for_each(slot, index)                                  \
+	for (const struct index_slot *slot = (index)->slots;         \
+	     slot && slot <= (index)->slots + (index)->mask; slot++) \
+		if (slot->position_plus_one)
+
 void index_free(struct index *index);
 
 #endif

@@ -4,7 +4,7 @@
 #include "dat/pages.h"
 #include "dat/patch.h"
 
-#define OPTION_LAST_SECTION 25 /* up to this one, trace-cmd 3.4's options point to sections */
+#define UNSET_HOST_NAME "(none)" /* as the kernel has it before one is set */
 
 struct copier {
 	const struct dat_file *file;
@@ -15,18 +15,17 @@ struct copier {
 	uint64_t event_count;
 };
 
-static int copy_part(struct copier *copier, enum dat_part part)
+static int copy_part(struct copier *copier, const struct dat_excerpt *excerpt, enum dat_part part)
 {
-	static const uint8_t empty[8];
-	size_t size;
-	uint8_t *data = dat_load_part(copier->file, part, &size);
+	struct writer content = { .big_endian = copier->file->big_endian };
+	int ret = dat_excerpt_put(excerpt, part, &content);
 
-	if (!data)
-		return fail("%s: %s", copier->file->path, failure());
-	dat_pack(&copier->block, size ? data : empty, size ? size : sizeof(empty));
-	dat_write_part(&copier->writer, part, &copier->block);
-	free(data);
-	return 0;
+	if (!ret) {
+		dat_pack(&copier->block, content.bytes.at, content.bytes.count);
+		dat_write_part(&copier->writer, part, &copier->block);
+	}
+	vec_free(&content.bytes);
+	return ret;
 }
 
 static void end_chunk(struct copier *copier)
@@ -39,25 +38,52 @@ static void end_chunk(struct copier *copier)
 	copier->pages.chunk.bytes.count = 0;
 }
 
-static int copy_cpu(struct copier *copier, const struct dat_buffer *buffer,
-		    const struct dat_cpu_data *data)
+static int visit_cpu(const struct dat_file *file, const struct dat_buffer *buffer,
+		     const struct dat_cpu_data *data, const struct dat_window *window,
+		     dat_visit_fn visit, void *context)
 {
 	struct unpacker unpacker = { 0 };
 	struct dat_cursor cursor;
-	int ret = dat_cursor_open(&cursor, copier->file, buffer, data, &unpacker);
+	int ret = dat_cursor_open(&cursor, file, buffer, data, &unpacker);
 
 	while (!ret && (ret = dat_cursor_next(&cursor)) > 0) {
-		if (span_holds(copier->window->shown,
-			       dat_window_time(copier->window, data->cpu, cursor.event.raw))) {
-			pages_add(&copier->pages, &cursor.event);
-			copier->event_count++;
-		}
-		if (pages_fill_chunk(&copier->pages))
-			end_chunk(copier);
-		ret = 0;
+		int64_t time = dat_window_time(window, data->cpu, cursor.event.raw);
+
+		ret = span_holds(window->shown, time) ? visit(context, &cursor.event) : 0;
 	}
 	dat_cursor_close(&cursor);
 	unpacker_free(&unpacker);
+	return ret;
+}
+
+int dat_visit_window(const struct dat_file *file, const struct dat_window *window,
+		     dat_visit_fn visit, void *context)
+{
+	vec_for_each(buffer, &file->buffers) {
+		vec_for_each(data, &buffer->cpus) {
+			if (visit_cpu(file, buffer, data, window, visit, context))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+static int copy_event(void *context, const struct dat_event *event)
+{
+	struct copier *copier = context;
+
+	pages_add(&copier->pages, event);
+	copier->event_count++;
+	if (pages_fill_chunk(&copier->pages))
+		end_chunk(copier);
+	return 0;
+}
+
+static int copy_cpu(struct copier *copier, const struct dat_buffer *buffer,
+		    const struct dat_cpu_data *data)
+{
+	int ret = visit_cpu(copier->file, buffer, data, copier->window, copy_event, copier);
+
 	pages_end_page(&copier->pages);
 	end_chunk(copier);
 	dat_end_cpu(&copier->writer, data->cpu);
@@ -77,15 +103,65 @@ static int copy_buffer(struct copier *copier, const struct dat_buffer *buffer)
 	return ret;
 }
 
-static bool describes_layout(uint16_t id)
+/* The option is "SYSNAME NODENAME RELEASE MACHINE". */
+static void put_uname_without_host(struct writer *options, const struct dat_option *uname)
 {
-	return id == OPTION_BUFFER || id == OPTION_CPUSTAT || id == OPTION_CPUCOUNT ||
-	       id == OPTION_TRACECLOCK || (id >= OPTION_STRINGS && id <= OPTION_LAST_SECTION);
+	const uint8_t *end = uname->data + uname->size;
+	const uint8_t *node = uname->size ? memchr(uname->data, ' ', uname->size) : NULL;
+	const uint8_t *rest = node ? memchr(node + 1, ' ', end - node - 1) : NULL;
+	size_t begin;
+
+	if (!rest)
+		return;
+	put_uint(options, 2, OPTION_UNAME);
+	begin = block_begin(options);
+	put_bytes(options, uname->data, node - uname->data);
+	put_bytes(options, " " UNSET_HOST_NAME, strlen(" " UNSET_HOST_NAME));
+	put_bytes(options, rest, end - rest);
+	block_end(options, begin);
 }
 
-int dat_copy_window(FILE *out, const struct dat_file *file, const dat_options_t *options,
+/* Version 6 leaves this option empty, and keeps the list of clocks after its table of CPUs. */
+static void put_trace_clock(struct writer *options, const struct dat_file *file,
+			    const struct dat_option *option)
+{
+	char clock[CLOCK_NAME_MAX + 2];
+	int length = snprintf(clock, sizeof(clock), "[%s]", file->buffers.at[0].clock);
+
+	dat_option_put(options, option->size ? option
+					     : &(struct dat_option){ OPTION_TRACECLOCK, length + 1,
+								     (uint8_t *)clock });
+}
+
+/* Only what is known to bear on times is kept. Others hold such things as processes' maps. */
+static void copy_option(struct copier *copier, const struct dat_option *option)
+{
+	switch (option->id) {
+	case OPTION_UNAME:
+		put_uname_without_host(&copier->writer.options, option);
+		break;
+	case OPTION_TRACECLOCK:
+		put_trace_clock(&copier->writer.options, copier->file, option);
+		break;
+	case OPTION_DATE:
+	case OPTION_OFFSET:
+	case OPTION_VERSION:
+	case OPTION_TRACEID:
+	case OPTION_TIME_SHIFT:
+	case OPTION_GUEST:
+	case OPTION_TSC2NSEC:
+	case OPTION_TRACESYNC:
+		dat_option_put(&copier->writer.options, option);
+		break;
+	default:
+		break;
+	}
+}
+
+int dat_copy_window(FILE *out, const struct dat_excerpt *excerpt, const dat_options_t *options,
 		    const struct dat_window *window, uint64_t *event_count)
 {
+	const struct dat_file *file = excerpt->file;
 	struct dat_layout layout = { file->big_endian, file->long_size, file->page_size,
 				     file->cpu_count };
 	struct copier copier = { file, window, .block.big_endian = file->big_endian };
@@ -96,11 +172,9 @@ int dat_copy_window(FILE *out, const struct dat_file *file, const dat_options_t 
 					      .page = copier.block };
 	dat_writer_begin(&copier.writer, out, &layout);
 	for (int part = 0; !ret && part < PART_COUNT; part++)
-		ret = copy_part(&copier, part);
-	vec_for_each(option, options) {
-		if (!describes_layout(option->id))
-			dat_option_put(&copier.writer.options, option);
-	}
+		ret = copy_part(&copier, excerpt, part);
+	vec_for_each(option, options)
+		copy_option(&copier, option);
 	for (size_t i = 0; !ret && i < file->buffers.count; i++)
 		ret = copy_buffer(&copier, &file->buffers.at[i]);
 	vec_free(&copier.block.bytes);

@@ -5,13 +5,20 @@
 
 #include <stdio.h>
 
-#include "dat/cursor.h"
+#include "dat/excerpt.h"
+
+typedef int (*dat_visit_fn)(void *context, const struct dat_event *event);
+
+/* Call @visit for each event that a copy of @window would hold, until it fails. */
+int dat_visit_window(const struct dat_file *file, const struct dat_window *window,
+		     dat_visit_fn visit, void *context);
 
 /*
- * Write the events that @window shows, with their raw times, as a version 7 file with zstd. Of
- * @options, those that describe where @file keeps things are left out. @out must be seekable.
+ * Write the events that @window shows, with their raw times, as a version 7 file with zstd.
+ * @excerpt has seen those events. Of @options, only those that bear on times are kept, and the
+ * host's name is left out. @out must be seekable.
  */
-int dat_copy_window(FILE *out, const struct dat_file *file, const dat_options_t *options,
+int dat_copy_window(FILE *out, const struct dat_excerpt *excerpt, const dat_options_t *options,
 		    const struct dat_window *window, uint64_t *event_count);
 
 #endif

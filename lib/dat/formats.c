@@ -76,15 +76,25 @@ struct tep_handle *dat_load_formats(const struct dat_file *file, const char *con
 	return tep;
 }
 
+char *dat_load_text(const struct dat_file *file, enum dat_part part, const char **text)
+{
+	size_t size;
+	char *data = (char *)dat_load_part(file, part, &size);
+
+	if (data)
+		*text = data + MIN(size, dat_text_size_bytes(part));
+	else
+		failure_set("%s: %s", file->path, failure());
+	return data;
+}
+
 int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat_part part)
 {
-	size_t size, size_bytes = part == PART_CMDLINES ? 8 : 4;
-	uint8_t *data = dat_load_part(file, part, &size);
 	const char *text;
+	char *data = dat_load_text(file, part, &text);
 
 	if (!data)
-		return fail("%s: %s", file->path, failure());
-	text = (const char *)data + MIN(size, size_bytes);
+		return -1;
 	file_in_foreign_parser = file->path;
 	if (part == PART_CMDLINES)
 		tep_parse_saved_cmdlines(tep, text);
@@ -99,13 +109,12 @@ int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat
 
 int dat_find_symbols(const struct dat_file *file, struct dat_symbol *symbols, size_t count)
 {
-	size_t size;
-	uint8_t *data = dat_load_part(file, PART_KALLSYMS, &size);
 	const char *text;
+	char *data = dat_load_text(file, PART_KALLSYMS, &text);
+	bool has_addresses = false;
 
 	if (!data)
-		return fail("%s: %s", file->path, failure());
-	text = (const char *)data + MIN(size, 4);
+		return -1;
 	for (struct dat_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
 		char ending[128];
 		int length = snprintf(ending, sizeof(ending), " %s\n", symbol->name);
@@ -121,8 +130,14 @@ int dat_find_symbols(const struct dat_file *file, struct dat_symbol *symbols, si
 		    symbol->end == symbol->start)
 			symbol->end = symbol->start + 1;
 	}
+	/* The first lines are per-CPU variables, whose addresses start at 0. */
+	while (*text && !has_addresses) {
+		has_addresses = strtoull(text, NULL, 16);
+		text += strcspn(text, "\n");
+		text += strspn(text, "\n");
+	}
 	free(data);
-	return 0;
+	return has_addresses;
 }
 
 static bool field_fits(struct tep_handle *tep, const struct tep_format_field *field,

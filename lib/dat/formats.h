@@ -19,6 +19,15 @@ struct dat_field {
  */
 struct tep_handle *dat_load_formats(const struct dat_file *file, const char *const *names);
 
+/* Task names, kernel symbols and printk formats are each stored as a size and lines of text. */
+static inline size_t dat_text_size_bytes(enum dat_part part)
+{
+	return part == PART_CMDLINES ? 8 : 4;
+}
+
+/* One of those parts, to free(), with @text pointing at its lines; or NULL. */
+char *dat_load_text(const struct dat_file *file, enum dat_part part, const char **text);
+
 /* Add task names, kernel symbols or printk formats. */
 int dat_load_names(const struct dat_file *file, struct tep_handle *tep, enum dat_part part);
 
@@ -28,7 +37,10 @@ struct dat_symbol {
 	uint64_t start, end; /* 0 if the file does not list it */
 };
 
-/* Unlike dat_load_names(), this keeps nothing of the symbol table. */
+/*
+ * Unlike dat_load_names(), this keeps nothing of the symbol table. Returns 1, 0 if the table is
+ * empty or hides its addresses, or -1.
+ */
 int dat_find_symbols(const struct dat_file *file, struct dat_symbol *symbols, size_t count);
 
 static inline bool dat_symbol_holds(const struct dat_symbol *symbol, uint64_t address)

@@ -1,11 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <errno.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "base/output.h"
-#include "dat/copy.h"
-#include "dat/window.h"
+/* Choosing the span that a cut must hold to give the answers of the whole. */
 #include "explain/episodes.h"
 #include "export/cut.h"
 
@@ -121,91 +115,8 @@ static int add_states(struct replay *replay, struct span *kept)
 	return MIN(ret, 0);
 }
 
-struct target {
-	struct long_text path;
-	struct output output;
-};
-
-static int open_target(struct target *target, const struct replay *replay,
-		       const struct machine *machine, const char *directory)
-{
-	snprintf(target->path.text, sizeof(target->path.text), "%s/%s", directory,
-		 basename(machine->file->path));
-	if (!access(target->path.text, F_OK))
-		return fail("%s exists; cut into another directory", target->path.text);
-	for (const struct machine *other = replay->recording->machines.at; other < machine;
-	     other++) {
-		if (!strcmp(basename(other->file->path), basename(machine->file->path)))
-			return fail("two files are called %s; rename one",
-				    basename(other->file->path));
-	}
-	return output_open(&target->output, target->path.text, OUTPUT_TRACE_DAT,
-			   &replay->recording->inputs);
-}
-
-/* A file that is read through a window need not be read through its margins again. */
-static int narrow_windows(struct replay *replay, struct span kept)
-{
-	struct window_sides sides = { false, false };
-
-	vec_for_each(machine, &replay->recording->machines) {
-		struct dat_window window = machine->file->window;
-
-		window.shown = kept;
-		if (window.host && dat_seek(machine->file, window, &sides))
-			return -1;
-	}
-	return 0;
-}
-
-static int write_files(struct cut *cut, const struct replay *replay, const char *directory,
-		       struct target *targets)
-{
-	const struct recording *recording = replay->recording;
-	size_t opened = 0;
-	int ret = 0;
-
-	while (!ret && opened < recording->machines.count) {
-		const struct machine *machine = &recording->machines.at[opened];
-		struct dat_window window = { opened || recording->is_guest_alone
-						     ? &machine->timing.shift
-						     : NULL,
-					     &replay->timing, cut->kept };
-		struct target *target = &targets[opened];
-
-		if (open_target(target, replay, machine, directory)) {
-			ret = -1;
-			break;
-		}
-		opened++;
-		ret = dat_copy_window(target->output.file, machine->file, &machine->file->options,
-				      &window, &cut->event_count);
-		if (!ret && (fflush(target->output.file) || ferror(target->output.file)))
-			ret = fail("%s: cannot write: %m", target->path.text);
-		cut->bytes += ftello(target->output.file);
-	}
-	for (size_t i = 0; i < opened; i++)
-		ret = output_close(&targets[i].output, ret);
-	return ret;
-}
-
 int cut_plan(struct cut *cut, struct replay *replay)
 {
 	*cut = (struct cut){ .kept = span_meet(replay->filter.time, replay_span(replay)) };
 	return add_episodes(replay, cut) ? -1 : add_states(replay, &cut->kept);
-}
-
-int cut_write(struct cut *cut, struct replay *replay, const char *directory)
-{
-	struct target *targets;
-	int ret;
-
-	if (narrow_windows(replay, cut->kept))
-		return -1;
-	if (make_sudo_users_directory(directory, 0777) && errno != EEXIST)
-		return fail("cannot create %s: %m", directory);
-	targets = alloc_zeroed(replay->machines.count, sizeof(*targets));
-	ret = targets ? write_files(cut, replay, directory, targets) : -1;
-	free(targets);
-	return ret;
 }

@@ -8,7 +8,6 @@
 #define FLUSH_BYTES (384 << 10)
 #define BUNDLE_BYTES (32 << 10)
 #define ZLIB_LEVEL 4
-#define OPTION_UNAME 5
 
 /* Perfetto decodes prev_state by the kernel's release, and it has not changed since this one. */
 #define FALLBACK_UNAME "Linux - 4.14.0 unknown"

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <stdio.h>
+
 #include "recording/stored.h"
 
 #define STORED_MAGIC "tracesync"
@@ -12,6 +14,7 @@ enum record_tag {
 	TAG_RELATION,
 	TAG_CPU,
 	TAG_TABLE,
+	TAG_SILENT_EVENT,
 };
 
 bool option_is_managed(uint16_t id)
@@ -95,6 +98,11 @@ void stored_put(struct writer *writer, const struct stored *stored)
 	if (stored->table_digest) {
 		begin = record_begin(writer, TAG_TABLE);
 		put_uint(writer, 8, stored->table_digest);
+		block_end(writer, begin);
+	}
+	vec_for_each(event, &stored->silent_events) {
+		begin = record_begin(writer, TAG_SILENT_EVENT);
+		put_string(writer, event->text);
 		block_end(writer, begin);
 	}
 }
@@ -182,6 +190,9 @@ static int get_record(struct reader *reader, enum record_tag tag, struct stored 
 	case TAG_TABLE:
 		stored->table_digest = get_uint(reader, 8);
 		return 0;
+	case TAG_SILENT_EVENT:
+		reader->failed |= stored->silent_events.count >= DAT_OPTIONS_MAX;
+		return stored_add_silent_event(stored, get_string(reader));
 	}
 	return 0;
 }
@@ -231,6 +242,25 @@ void stored_free(struct stored *stored)
 	vec_for_each(cpu, &stored->cpus)
 		cpu_evidence_free(&cpu->evidence);
 	vec_free(&stored->cpus);
+	vec_free(&stored->silent_events);
+}
+
+int stored_add_silent_event(struct stored *stored, const char *name)
+{
+	struct short_text *event = vec_add(&stored->silent_events);
+
+	if (event)
+		snprintf(event->text, sizeof(event->text), "%s", name);
+	return event ? 0 : -1;
+}
+
+bool stored_has_silent_event(const struct stored *stored, const char *name)
+{
+	vec_for_each(event, &stored->silent_events) {
+		if (!strcmp(event->text, name))
+			return true;
+	}
+	return false;
 }
 
 uint64_t stored_generation(const struct stored *stored, uint64_t guest_trace_id)

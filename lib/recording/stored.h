@@ -3,6 +3,7 @@
 #ifndef RECORDING_STORED_H
 #define RECORDING_STORED_H
 
+#include "base/text.h"
 #include "clock/sampler.h"
 #include "dat/patch.h"
 #include "solve/combine.h"
@@ -33,6 +34,8 @@ struct stored {
 	struct clock_info machine; /* its scale's mult is 0 if the machine was never probed */
 	struct evidence relations[USER_CLOCK_COUNT]; /* from each user clock to the trace clock */
 	VEC(struct stored_cpu) cpus;
+	/* In a cut: events that were recorded but did not fire in its span, so it has no format. */
+	VEC(struct short_text) silent_events;
 };
 
 /* @stored is zeroed, and must be freed even after a failure. */
@@ -42,6 +45,15 @@ int stored_copy(struct stored *stored, const struct stored *from);
 void stored_free(struct stored *stored);
 int stored_add_original(struct stored *stored, uint32_t position, uint16_t id, const void *data,
 			size_t size);
+
+int stored_add_silent_event(struct stored *stored, const char *name);
+bool stored_has_silent_event(const struct stored *stored, const char *name);
+
+/* Our own recorders probe the machine, and store the formats of the enabled events alone. */
+static inline bool stored_is_own_recording(const struct stored *stored)
+{
+	return stored->machine.scale.mult;
+}
 
 /* 0 if there is none. */
 uint64_t stored_generation(const struct stored *stored, uint64_t guest_trace_id);

@@ -337,9 +337,10 @@ bool replay_was_recorded(const struct replay *replay, size_t index, enum event_r
 			 const char *event)
 {
 	const struct replay_machine *machine = &replay->machines.at[index];
+	const struct stored *stored = &machine->recorded->stored;
 
-	return replay_has(replay, index, role) || (machine->recorded->stored.machine.scale.mult &&
-						   dat_event_type(machine->tep, event) >= 0);
+	return replay_has(replay, index, role) || stored_has_silent_event(stored, event) ||
+	       (stored_is_own_recording(stored) && dat_event_type(machine->tep, event) >= 0);
 }
 
 int replay_load_symbols(struct replay *replay)

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Writing a cut: each machine's events, and only what those events need. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/output.h"
+#include "dat/copy.h"
+#include "dat/window.h"
+#include "export/cut.h"
+
+/* One machine's file in the cut. */
+struct target {
+	struct long_text path;
+	struct output output;
+	struct dat_window window;
+	struct dat_excerpt excerpt;
+};
+
+struct survey {
+	const struct replay *replay;
+	struct target *targets;
+	size_t machine; /* whose events are being seen */
+	int exit_type;
+};
+
+static int open_target(struct target *target, const struct replay *replay,
+		       const struct machine *machine, const char *directory)
+{
+	snprintf(target->path.text, sizeof(target->path.text), "%s/%s", directory,
+		 basename(machine->file->path));
+	if (!access(target->path.text, F_OK))
+		return fail("%s exists; cut into another directory", target->path.text);
+	for (const struct machine *other = replay->recording->machines.at; other < machine;
+	     other++) {
+		if (!strcmp(basename(other->file->path), basename(machine->file->path)))
+			return fail("two files are called %s; rename one",
+				    basename(other->file->path));
+	}
+	return output_open(&target->output, target->path.text, OUTPUT_TRACE_DAT,
+			   &replay->recording->inputs);
+}
+
+/* A file that is read through a window need not be read through its margins again. */
+static int narrow_windows(struct replay *replay, struct span kept)
+{
+	struct window_sides sides = { false, false };
+
+	vec_for_each(machine, &replay->recording->machines) {
+		struct dat_window window = machine->file->window;
+
+		window.shown = kept;
+		if (window.host && dat_seek(machine->file, window, &sides))
+			return -1;
+	}
+	return 0;
+}
+
+/* The address in a host's kvm_exit is named by the guest's symbols. */
+static int see_exit(const struct survey *survey, const struct dat_event *event)
+{
+	const struct replay *replay = survey->replay;
+	bool big_endian = recording_host(replay->recording)->file->big_endian;
+	const struct replay_vcpu *vcpu = replay_find_vcpu(replay, dat_event_pid(event, big_endian));
+
+	if (!vcpu || !vcpu->vm->guest)
+		return 0;
+	return dat_excerpt_add_code(&survey->targets[vcpu->vm->machine].excerpt,
+				    dat_field_value(event, replay->reasons.rip, big_endian));
+}
+
+static int see_event(void *context, const struct dat_event *event)
+{
+	const struct survey *survey = context;
+
+	if (!survey->machine && event->type == survey->exit_type && see_exit(survey, event))
+		return -1;
+	return dat_excerpt_add_event(&survey->targets[survey->machine].excerpt, event);
+}
+
+static int survey_events(const struct replay *replay, struct span kept, struct target *targets)
+{
+	const struct recording *recording = replay->recording;
+	struct survey survey = { replay, targets, 0,
+				 dat_event_type(replay->machines.at[0].tep, "kvm_exit") };
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < recording->machines.count; i++) {
+		const struct machine *machine = &recording->machines.at[i];
+		bool is_guest = i || recording->is_guest_alone;
+
+		targets[i].window = (struct dat_window){ is_guest ? &machine->timing.shift : NULL,
+							 &replay->timing, kept };
+		ret = dat_excerpt_open(&targets[i].excerpt, machine->file);
+	}
+	for (; !ret && survey.machine < recording->machines.count; survey.machine++)
+		ret = dat_visit_window(recording->machines.at[survey.machine].file,
+				       &targets[survey.machine].window, see_event, &survey);
+	return ret;
+}
+
+/* That an event was recorded and did not fire is evidence, which its format no longer gives. */
+static int add_silent_events(struct stored *stored, const struct dat_excerpt *excerpt)
+{
+	struct tep_handle *known = event_formats_load(excerpt->file);
+	int ret = known ? 0 : -1;
+
+	for (int i = 0; !ret && i < tep_get_events_count(known); i++) {
+		const struct tep_event *format = tep_get_event(known, i);
+
+		if (!dat_excerpt_has_type(excerpt, format->id))
+			ret = stored_add_silent_event(stored, format->name);
+	}
+	tep_free(known);
+	return ret;
+}
+
+static int add_own_option(dat_options_t *options, const struct machine *machine,
+			  const struct dat_excerpt *excerpt)
+{
+	struct writer writer = WRITER_INIT;
+	struct stored stored = { 0 };
+	int ret = stored_copy(&stored, &machine->stored);
+
+	if (!ret && stored_is_own_recording(&stored))
+		ret = add_silent_events(&stored, excerpt);
+	stored_put(&writer, &stored);
+	if (!ret)
+		ret = writer.failed ? fail("out of memory")
+				    : dat_options_add(options, OPTION_TRACESYNC, writer.bytes.at,
+						      writer.bytes.count);
+	vec_free(&writer.bytes);
+	stored_free(&stored);
+	return ret;
+}
+
+static int write_target(struct cut *cut, struct target *target, const struct machine *machine)
+{
+	dat_options_t options = { 0 };
+	FILE *out = target->output.file;
+	int ret = 0;
+
+	vec_for_each(option, &machine->file->options) {
+		if (option->id != OPTION_TRACESYNC)
+			ret |= dat_options_add(&options, option->id, option->data, option->size);
+	}
+	if (!ret && machine->stored.present)
+		ret = add_own_option(&options, machine, &target->excerpt);
+	if (!ret)
+		ret = dat_copy_window(out, &target->excerpt, &options, &target->window,
+				      &cut->event_count);
+	if (!ret && (fflush(out) || ferror(out)))
+		ret = fail("%s: cannot write: %m", target->path.text);
+	cut->bytes += ftello(out);
+	dat_options_free(&options);
+	return ret;
+}
+
+static int write_files(struct cut *cut, const struct replay *replay, const char *directory,
+		       struct target *targets)
+{
+	const struct recording *recording = replay->recording;
+	int ret = survey_events(replay, cut->kept, targets);
+	size_t opened = 0;
+
+	while (!ret && opened < recording->machines.count) {
+		const struct machine *machine = &recording->machines.at[opened];
+
+		ret = open_target(&targets[opened], replay, machine, directory);
+		if (!ret)
+			ret = write_target(cut, &targets[opened++], machine);
+	}
+	for (size_t i = 0; i < opened; i++)
+		ret = output_close(&targets[i].output, ret);
+	for (size_t i = 0; i < recording->machines.count; i++)
+		dat_excerpt_close(&targets[i].excerpt);
+	return ret;
+}
+
+int cut_write(struct cut *cut, struct replay *replay, const char *directory)
+{
+	struct target *targets;
+	int ret;
+
+	if (narrow_windows(replay, cut->kept))
+		return -1;
+	if (make_sudo_users_directory(directory, 0777) && errno != EEXIST)
+		return fail("cannot create %s: %m", directory);
+	targets = alloc_zeroed(replay->machines.count, sizeof(*targets));
+	ret = targets ? write_files(cut, replay, directory, targets) : -1;
+	free(targets);
+	return ret;
+}
