@@ -33,7 +33,8 @@ configure_file(output: 'config.h', configuration: config)
 
 subdir('lib')
 
-plugin = shared_module('tracesync-plugin', 'plugin/abi.c', 'plugin/plugin.c', 'plugin/preload.c',
+plugin = shared_module('tracesync-plugin',
+  'plugin/abi.c', 'plugin/command.c', 'plugin/guard.c', 'plugin/plugin.c', 'plugin/preload.c',
   name_prefix: '',
   dependencies: live,
   link_args: '-Wl,--no-undefined',

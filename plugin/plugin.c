@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Preloaded into trace-cmd, this registers the time sync protocol "tracesync". */
+#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "abi.h"
+#include "command.h"
+#include "guard.h"
 #include "preload.h"
 #include "session/peer.h"
 #include "session/environment.h"
@@ -152,6 +155,18 @@ static void take_number(const char *name, int64_t min, int64_t max, int64_t *set
 	unsetenv(name);
 }
 
+/*
+ * trace-cmd gives a guest 5 s to start, in which the agent reads and packs every kernel symbol. A
+ * guest that is short of CPU needs longer. tracesync record watches the guests itself.
+ */
+static void lift_message_timeout(void)
+{
+	void (*set_notimeout)(bool) = (void (*)(bool))dlsym(RTLD_DEFAULT, "tracecmd_set_notimeout");
+
+	if (set_notimeout)
+		set_notimeout(true);
+}
+
 static void take_settings(void)
 {
 	const char *directory = getenv(ENV_JOURNALS);
@@ -159,6 +174,9 @@ static void take_settings(void)
 	settings.journal_directory = directory ? strdup(directory) : NULL;
 	take_number(ENV_SOURCES, 0, SOURCES_ALL, &settings.sources);
 	take_number(ENV_TIMEOUT, 1, INT32_MAX, &settings.timeout_ms);
+	command_take_umask();
+	if (getenv(ENV_OWNER))
+		lift_message_timeout();
 	unsetenv(ENV_JOURNALS);
 	unsetenv(ENV_OWNER);
 }
@@ -204,6 +222,8 @@ __attribute__((constructor)) static void load(int argc, char **argv)
 	if (argc < 2 || (strcmp(argv[1], "record") != 0 && strcmp(argv[1], "agent") != 0))
 		return;
 	contain_sigpipe();
+	if (!strcmp(argv[1], "agent") && !is_proxy(argc, argv))
+		guard_agent();
 	if (!settings.sources || is_proxy(argc, argv))
 		return;
 	if (!register_protocol)

@@ -17,8 +17,6 @@
 #include "session/environment.h"
 #include "session/unix.h"
 
-#define EXPORTED __attribute__((visibility("default")))
-
 static char *path_lines; /* the paths point into it */
 static VEC(char *) paths; /* in the order of their CIDs; empty for another kind of guest */
 static int64_t timeout_ms = DEFAULT_TIMEOUT_MS;

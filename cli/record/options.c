@@ -147,7 +147,7 @@ static int take_stock(struct request *request, int option, const char *value, bo
 		return take_guest(request, value);
 	case 'B':
 		*in_guest = false;
-		return 0;
+		return vec_push(&request->instances, (char *)value);
 	case 'e':
 		request->names_timers |= !*in_guest && event_pattern_names_timers(value);
 		return 0;
@@ -181,6 +181,7 @@ static int take_stock(struct request *request, int option, const char *value, bo
 	default:
 		request->has_stock_profile |= option == OPT_STOCK_PROFILE;
 		request->help |= option == 'h';
+		request->keeps_tracing |= !*in_guest && option == 'k';
 		request->quiet |= option == 'q';
 		request->follows_pids |= !*in_guest && (option == 'P' || option == 'F');
 		return 0;

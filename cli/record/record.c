@@ -60,7 +60,11 @@ static int record_with_tracecmd(struct recorder *recorder)
 		return report_failure();
 	announce(&recorder->request);
 	status = recorder_run(recorder);
-	return status ? status : synchronize(recorder);
+	if (!status)
+		return synchronize(recorder);
+	if (recorder->has_host_trace)
+		synchronize(recorder);
+	return status;
 }
 
 /* What is fetched by then is still written, if the host's trace fails on the way. */

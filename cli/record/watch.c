@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "explain/print.h"
 #include "record/record.h"
 #include "watch/span.h"
@@ -178,6 +179,13 @@ static int synchronize(const struct capture *capture)
 	return status < 0 ? STATUS_CANNOT_TELL : status;
 }
 
+static int make_rescue_directory(char *template)
+{
+	if (!mkdtemp(template))
+		return fail("%s: %m", RESCUE_TEMPLATE);
+	return give_directory_to_sudo_user(template);
+}
+
 /* Returns -1 if it could be written nowhere. */
 static int try_saving(struct watcher *watcher, const char *top)
 {
@@ -190,8 +198,7 @@ static int try_saving(struct watcher *watcher, const char *top)
 	if (strcmp(capture.directory, top) != 0)
 		rmdir(capture.directory);
 	strcpy(capture.directory, RESCUE_TEMPLATE);
-	if (!mkdtemp(capture.directory) ? fail("%s: %m", RESCUE_TEMPLATE)
-					: store_in_directory(&capture)) {
+	if (make_rescue_directory(capture.directory) || store_in_directory(&capture)) {
 		rmdir(capture.directory);
 		report_failure();
 		return -1;

@@ -106,16 +106,24 @@ void give_to_sudo_user(int fd)
 	(void)!fchown(fd, user, group);
 }
 
-int make_sudo_users_directory(const char *path, mode_t mode)
+void keep_for_sudo_user(int fd)
 {
-	int fd;
+	fchmod(fd, OWNER_ONLY);
+	give_to_sudo_user(fd);
+}
 
-	if (mkdir(path, mode))
-		return -1;
-	fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+int give_directory_to_sudo_user(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
 	if (fd < 0)
-		return -1;
+		return fail("%s: %m", path);
 	give_to_sudo_user(fd);
 	close(fd);
 	return 0;
+}
+
+int make_sudo_users_directory(const char *path, mode_t mode)
+{
+	return mkdir(path, mode) ? -1 : give_directory_to_sudo_user(path);
 }

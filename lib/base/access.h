@@ -8,6 +8,8 @@
 
 #include "base/vec.h"
 
+#define OWNER_ONLY 0600
+
 /* The files that a result is made from. */
 typedef VEC(struct stat) inputs_t;
 
@@ -24,6 +26,10 @@ bool inputs_are_sudo_users(const inputs_t *inputs);
 
 /* Under sudo, give a file of root's to the user who ran it. Otherwise do nothing. */
 void give_to_sudo_user(int fd);
+int give_directory_to_sudo_user(const char *path);
+
+/* For a recording that trace-cmd wrote: the same, and close it to all others. */
+void keep_for_sudo_user(int fd);
 
 /* mkdir(), for a directory that is to hold recordings. */
 int make_sudo_users_directory(const char *path, mode_t mode);

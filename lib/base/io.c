@@ -93,6 +93,13 @@ bool process_is_gone(long pid)
 	return name_end && !strncmp(name_end, ") Z", 3);
 }
 
+size_t path_stem_length(const char *path)
+{
+	const char *name = basename(path), *dot = strrchr(name, '.');
+
+	return dot && dot != name ? (size_t)(dot - path) : strlen(path);
+}
+
 bool is_same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;

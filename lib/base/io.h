@@ -24,6 +24,9 @@ int read_all(int fd, struct writer *content, size_t limit);
 int for_each_beside(const char *path, bool by_number, int (*visit)(void *context, const char *path),
 		    void *context);
 
+/* Up to its extension, where trace-cmd's name for a guest's file inserts "-NAME". */
+size_t path_stem_length(const char *path);
+
 bool is_same_file(const struct stat *a, const struct stat *b);
 
 /* Whether both exist and are one file. */

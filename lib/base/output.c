@@ -7,7 +7,6 @@
 #include "base/output.h"
 
 #define HEAD_BYTES 512
-#define OWNER_ONLY 0600
 
 /* How each kind of file starts, once any gzip is undone, as an extended regular expression. */
 static const struct {

@@ -100,7 +100,7 @@ static int measure(struct responder *responder, unsigned int cpu, int64_t start_
 
 	tag.leaf = get_uint(request, 4);
 	tag.subleaf = get_uint(request, 4);
-	flags = request->left ? get_uint(request, 1) : 0;
+	flags = get_uint(request, 1);
 	report->call_count = report->exit_count = 0;
 	report->no_calls[0] = '\0';
 	/* First, since the host's bound grows with the time since it asked. */

@@ -122,13 +122,6 @@ bool machine_is_guest_of(const struct machine *guest, const struct machine *host
 		guest->timing.shift.peer_trace_id == host->timing.trace_id);
 }
 
-size_t path_stem_length(const char *path)
-{
-	const char *name = basename(path), *dot = strrchr(name, '.');
-
-	return dot && dot != name ? (size_t)(dot - path) : strlen(path);
-}
-
 bool has_guest_prefix(const char *path, const char *host_path)
 {
 	size_t stem = path_stem_length(basename(host_path));

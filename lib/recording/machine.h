@@ -42,8 +42,7 @@ bool machine_table_was_changed(const struct machine *guest);
 /* Whether a sync, or its undoing, changed only one of @guest and its parent. */
 bool machine_is_half_committed(const struct machine *guest);
 
-/* Where trace-cmd's name for a guest file inserts "-NAME" into the host file's path. */
-size_t path_stem_length(const char *path);
+/* Whether @path starts as trace-cmd's name for a guest of @host_path does. */
 bool has_guest_prefix(const char *path, const char *host_path);
 
 #endif

@@ -7,6 +7,7 @@
 #define ENV_JOURNALS "TRACESYNC_JOURNALS" /* the directory for them */
 #define ENV_SOURCES "TRACESYNC_SOURCES" /* a bit for each; 0 leaves it to stock protocols */
 #define ENV_TIMEOUT "TRACESYNC_TIMEOUT_MS"
+#define ENV_UMASK "TRACESYNC_UMASK" /* for the traced command */
 #define ENV_UNIX "TRACESYNC_UNIX" /* for plugin/unix.c */
 #define ENV_QUERY "TRACESYNC_QUERY" /* only print QUERY_ANSWER, if the symbols are there */
 

@@ -110,6 +110,8 @@ int recorder_prepare(struct recorder *recorder)
 		return -1;
 	end_leftover_recorders();
 	remove_leftovers();
+	if (record_files_open(&recorder->files, &recorder->request))
+		return -1;
 	/* Any that are there belong to the file that is about to be replaced. */
 	journals_remove(directory.text, NULL);
 	if (sampler_open(&recorder->sampler, recorder->request.clock, false))
@@ -120,7 +122,11 @@ int recorder_prepare(struct recorder *recorder)
 			    directory.text);
 	journal_init(&recorder->journal, recorder->journal_directory);
 	clock_gettime(CLOCK_REALTIME_COARSE, &recorder->started);
-	return 0;
+	return vec_push(&recorder->request.instances, NULL) ||
+			       tracefs_state_save(&recorder->tracefs,
+						  recorder->request.instances.at)
+		       ? -1
+		       : 0;
 }
 
 static void export_unix_paths(const struct request *request)
@@ -146,6 +152,8 @@ static void become_tracecmd(struct recorder *recorder, const sigset_t *mask)
 	prctl(PR_SET_PDEATHSIG, SIGINT);
 	setenv(ENV_JOURNALS, recorder->journal_directory, 1);
 	setenv_number(ENV_OWNER, getppid());
+	/* All that it writes holds root's view of the kernel. */
+	setenv_number(ENV_UMASK, umask(S_IRWXG | S_IRWXO));
 	setenv_number(ENV_TIMEOUT, recorder->request.timeout_ms);
 	if (request_has_unix(&recorder->request))
 		export_unix_paths(&recorder->request);
@@ -191,6 +199,25 @@ static int supervise(struct recorder *recorder, pid_t child, const sigset_t *sig
 	return status;
 }
 
+/* Signals are still blocked, so a second Ctrl-C does not leave this half done. */
+static void clean_up(struct recorder *recorder, bool has_failed)
+{
+	int rescued = 1;
+
+	end_leftover_recorders();
+	remove_leftovers();
+	if (has_failed)
+		rescued = record_files_rescue(&recorder->files);
+	if (rescued < 0)
+		recorder->warn("the host's trace could not be saved: %s", failure());
+	recorder->has_host_trace = rescued > 0;
+	record_files_close(&recorder->files);
+	if (recorder->request.keeps_tracing && !has_failed)
+		tracefs_state_forget(&recorder->tracefs);
+	else
+		tracefs_state_restore(&recorder->tracefs);
+}
+
 static int run_tracecmd(struct recorder *recorder)
 {
 	sigset_t signals, mask;
@@ -212,8 +239,7 @@ static int run_tracecmd(struct recorder *recorder)
 		recorder->warn("fork: %m");
 	recorder_sample_clocks(recorder);
 	sampler_close(&recorder->sampler);
-	end_leftover_recorders();
-	remove_leftovers();
+	clean_up(recorder, status);
 	while (sigtimedwait(&signals, NULL, &(struct timespec){ 0 }) > 0)
 		;
 	sigprocmask(SIG_SETMASK, &mask, NULL);
@@ -226,7 +252,9 @@ static void explain_failure(struct recorder *recorder, int status)
 	const struct request *request = &recorder->request;
 	sessions_t sessions = { 0 };
 
-	recorder->warn("trace-cmd failed with status %d, and the recording is not usable", status);
+	recorder->warn("trace-cmd failed with status %d; %s", status,
+		       recorder->has_host_trace ? "the host's trace is kept"
+						: "nothing was recorded");
 	journals_load(recorder->journal_directory, &sessions);
 	vec_for_each(guest, &request->guests) {
 		bool is_cid = !guest->peer[strspn(guest->peer, "0123456789")];
@@ -242,7 +270,7 @@ static void explain_failure(struct recorder *recorder, int status)
 		else if (facts)
 			recorder->warn(
 				"guest %s was reached; if it did not start tracing, its agent's output says why "
-				"(an unknown event or clock?), or it needs --notimeout on both sides",
+				"(an unknown event or clock?)",
 				guest->name);
 		else if (!is_cid && request->guests.count > 1 && sessions.count > 1)
 			/* A session names its peer by CID or address, so one of them may be this
@@ -260,7 +288,8 @@ static void explain_failure(struct recorder *recorder, int status)
 						 : "");
 	}
 	sessions_free(&sessions);
-	journals_remove(recorder->journal_directory, NULL);
+	if (!recorder->has_host_trace)
+		journals_remove(recorder->journal_directory, NULL);
 }
 
 int recorder_run(struct recorder *recorder)
@@ -274,6 +303,8 @@ int recorder_run(struct recorder *recorder)
 
 void recorder_free(struct recorder *recorder)
 {
+	record_files_close(&recorder->files);
+	tracefs_state_forget(&recorder->tracefs);
 	sampler_close(&recorder->sampler);
 	session_free(&recorder->session);
 	notes_free(&recorder->notes);

@@ -3,7 +3,9 @@
 #ifndef SESSION_RECORDER_H
 #define SESSION_RECORDER_H
 
+#include "session/files.h"
 #include "session/journal.h"
+#include "session/state.h"
 #include "session/tracecmd.h"
 #include "session/watchdog.h"
 
@@ -13,6 +15,8 @@ struct recorder {
 	warn_fn warn;
 	struct tracecmd tracecmd;
 	struct watchdog watchdog;
+	struct record_files files;
+	struct tracefs_state tracefs;
 	char journal_directory[PATH_MAX];
 	struct sampler sampler;
 	struct session session; /* the host's own clocks */
@@ -20,6 +24,7 @@ struct recorder {
 	struct timespec started; /* by the clock of file times */
 	notes_t notes;
 	bool is_host_checked;
+	bool has_host_trace; /* from this run, even if trace-cmd has failed */
 };
 
 /* Check that it can trace, and choose its clock. */
@@ -32,7 +37,7 @@ void recorder_sample_clocks(struct recorder *recorder);
  */
 int recorder_prepare(struct recorder *recorder);
 
-/* Returns trace-cmd's exit status, as a shell would give it. */
+/* Puts tracefs back at the end. Returns trace-cmd's exit status, as a shell would give it. */
 int recorder_run(struct recorder *recorder);
 void recorder_free(struct recorder *recorder);
 

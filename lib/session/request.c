@@ -121,6 +121,7 @@ void request_free(struct request *request)
 {
 	vec_free(&request->choices);
 	vec_free(&request->argv);
+	vec_free(&request->instances);
 	vec_for_each(guest, &request->guests) {
 		free(guest->unix_path);
 		free(guest->argument);

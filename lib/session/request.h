@@ -30,6 +30,7 @@ struct requested_choice {
 struct request {
 	VEC(char *) argv; /* for trace-cmd, ending with NULL */
 	VEC(struct requested_guest) guests;
+	VEC(char *) instances; /* of -B */
 	const char *output;
 	const char *clock; /* the host's */
 	unsigned int sources;
@@ -40,6 +41,7 @@ struct request {
 	size_t host_event_count; /* that were added */
 	unsigned int profiles; /* whose events are added */
 	bool has_stock_profile; /* a --profile without one of our names */
+	bool keeps_tracing; /* -k */
 	bool follows_pids; /* -P or -F */
 
 	/* For a session of our own. */

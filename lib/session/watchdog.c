@@ -16,6 +16,8 @@
 /* With periodic rounds trace-cmd can miss its own signal to stop, and then probes for ever. */
 #define JOIN_TIMEOUTS 3
 
+#define EXIT_WAIT_MS 2000
+
 PRINTF_LIKE(1, 2) static glob_t matches(const char *format, ...)
 {
 	glob_t found = { 0 };
@@ -233,6 +235,14 @@ static pid_t owner_of(pid_t pid)
 	return owner;
 }
 
+/* Until it is gone, its open files keep the tracer from changing and its instances from going. */
+static void end_process(pid_t pid)
+{
+	kill(pid, SIGKILL);
+	for (int waited_ms = 0; waited_ms < EXIT_WAIT_MS && !process_is_gone(pid); waited_ms++)
+		usleep(1000);
+}
+
 void end_leftover_recorders(void)
 {
 	glob_t processes = matches("/proc/[0-9]*");
@@ -246,7 +256,7 @@ void end_leftover_recorders(void)
 			continue;
 		owner = owner_of(pid);
 		if (owner > 0 && (owner == getpid() || process_is_gone(owner)))
-			kill(pid, SIGKILL);
+			end_process(pid);
 	}
 	globfree(&processes);
 }

@@ -146,20 +146,6 @@ void guest_report_put(struct writer *writer, const struct guest_report *report)
 	put_readings(writer, report->calls, report->call_count);
 }
 
-static void get_calls(struct reader *reader, struct guest_report *report)
-{
-	report->call_count = 0;
-	if (!reader->left) {
-		snprintf(report->no_calls, sizeof(report->no_calls),
-			 "the guest's tracesync does not know the KVM clock device; upgrade it");
-		return;
-	}
-	get_text(reader, report->no_calls, sizeof(report->no_calls));
-	report->call_count = get_count(reader, 24, WIRE_CALLS_MAX);
-	get_readings(reader, report->calls, report->call_count);
-}
-
-/* Bytes after the known fields are for later versions to add. */
 int guest_report_get(struct reader *reader, struct guest_report *report)
 {
 	clock_info_get(reader, &report->link.machine);
@@ -170,7 +156,9 @@ int guest_report_get(struct reader *reader, struct guest_report *report)
 	report->exit_count = get_count(reader, 16, WIRE_EXITS_MAX);
 	for (size_t i = 0; i < report->exit_count; i++)
 		report->exit_cycles[i] = get_span(reader);
-	get_calls(reader, report);
+	get_text(reader, report->no_calls, sizeof(report->no_calls));
+	report->call_count = get_count(reader, 24, WIRE_CALLS_MAX);
+	get_readings(reader, report->calls, report->call_count);
 	if (reader->failed || !report->link.machine.scale.mult)
 		return fail("its report makes no sense; its counter may be beyond 2^62");
 	return 0;

@@ -8,7 +8,7 @@
 
 #include "clock/sampler.h"
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define WIRE_PAYLOAD_MAX 8192
 #define WIRE_CALLS_MAX 4 /* of the KVM clock device, for one CPU */
 #define WIRE_EXITS_MAX 256 /* the low byte of a leaf numbers them */

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/io.h"
 #include "sync/commit.h"
 #include "sync/confined.h"
@@ -51,6 +52,9 @@ static int add_if_fresh(struct confined *confined, const char *path)
 		return -1;
 	*input = (struct input){ strdup(path), open_trace_file(path, true) };
 	confined->bytes += status.st_size;
+	/* trace-cmd may have found another name for a guest than the command line gave. */
+	if (input->fd >= 0)
+		keep_for_sudo_user(input->fd);
 	return input->fd < 0 ? -1 : input->path ? 0 : fail("out of memory");
 }
 

@@ -5,19 +5,8 @@
 #include "base/access.h"
 #include "base/io.h"
 #include "recording/recording.h"
+#include "session/files.h"
 #include "watch/store.h"
-
-static struct long_text guest_path(const char *host_path, const char *name)
-{
-	int stem = (int)path_stem_length(host_path);
-	struct long_text path;
-
-	snprintf(path.text, sizeof(path.text), "%.*s-%s%s", stem, host_path, name,
-		 host_path + stem);
-	for (char *at = path.text + MIN((size_t)stem, strlen(path.text)); (at = strchr(at, '/'));)
-		*at = '_';
-	return path;
-}
 
 static int write_journal(const char *directory, struct journal *journal,
 			 const struct session *session)
@@ -36,7 +25,7 @@ static int write_guest(struct remote *remote, const char *path, bool replaces,
 	memcpy(timing.clock, remote->clock, sizeof(timing.clock));
 	snprintf(link.name, sizeof(link.name), "%s", remote->guest->name);
 	if (vec_reserve(&host->guests, host->guests.count + 1) ||
-	    spool_write(&remote->spool, guest_path(path, link.name).text, replaces, &timing) ||
+	    spool_write(&remote->spool, guest_file_path(path, link.name).text, replaces, &timing) ||
 	    vec_push(&host->guests, link))
 		return -1;
 	return write_journal(journal_directory(path).text, &remote->prober.journal,
@@ -67,7 +56,7 @@ int store_files(struct watcher *watcher, const char *path, bool replaces)
 	if (!ret)
 		ret = spool_write(&watcher->spool, path, replaces, &host);
 	for (size_t i = 0; ret && i < host.guests.count; i++)
-		unlink(guest_path(path, host.guests.at[i].name).text);
+		unlink(guest_file_path(path, host.guests.at[i].name).text);
 	if (ret)
 		journals_remove(journals.text, NULL);
 	vec_free(&host.guests);

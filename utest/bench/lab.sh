@@ -16,7 +16,7 @@ watched() {
 }
 
 ours() {
-	watched "$1" sh -c "exec tracesync record --json --notimeout -A 3 sleep $2 >summary.json"
+	watched "$1" sh -c "exec tracesync record --json -A 3 sleep $2 >summary.json"
 }
 
 against_ptp() {
@@ -36,7 +36,7 @@ one_and_four() {
 		without_symbols 3
 		agent_start 3
 		for turn in 1 2 3 4 5; do
-			watched "$vcpus-$turn" sh -c 'exec "$@" >summary.json' - tracesync record --json --notimeout \
+			watched "$vcpus-$turn" sh -c 'exec "$@" >summary.json' - tracesync record --json \
 				--tsync-interval 500 -A 3 sh -c ". /host.sh; workload_start 3; sleep 0.3; in_guest 3 'killall worker'; sleep 5"
 		done
 		guest_kill 3
@@ -53,7 +53,7 @@ profiles() {
 	for turn in 1 2 3 4 5; do
 		mkdir "untraced-$turn"
 		eval "$work" >"untraced-$turn/measured"
-		recording "minimal-$turn" tracesync record --notimeout --no-default-events -e kvm_entry -e kvm_exit \
+		recording "minimal-$turn" tracesync record --no-default-events -e kvm_entry -e kvm_exit \
 			-e sched_switch -e sched_waking -A 3 -e sched_switch -e sched_waking sh -c ". /host.sh; $work >measured"
 		incident "default-$turn" "$work"
 		for profile in latency io locks; do
@@ -88,7 +88,7 @@ repeats() {
 	guest_up 3
 	echo 0 >$watch/events/enable
 	for turn in $(seq 20); do
-		recording "repeat-$turn" tracesync record --notimeout -A 3 sleep 2
+		recording "repeat-$turn" tracesync record -A 3 sleep 2
 	done
 }
 

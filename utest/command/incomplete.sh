@@ -90,6 +90,7 @@ for command in "export -o" "check --svg" "analyze --svg"; do
 	expect "$command then leaves the old file, and no other" equal "$(cat kept) $(find . -name '*kept*' | wc -l)" "old 1"
 done
 expect "that trace.dat is whole" cmp trace.dat ../other.dat
+: >kept
 ln -s kept link
 tracesync export -o link >/dev/null
 expect "an output may be a link" json_holds kept '.traceEvents | length > 1000'

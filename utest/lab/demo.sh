@@ -8,8 +8,8 @@ guest_boot 3 1 "tsc=reliable nohz=off"
 agent_start 3
 
 echo "[4/5] Recording, while a real-time task of the host named backup takes the CPU once"
-echo '$ tracesync record --notimeout -A web@3 ...'
+echo '$ tracesync record -A web@3 ...'
 cd /tmp || exit
-tracesync record --notimeout -A web@3 sh -c ". /host.sh; lab-incident backup hog 80 1200 &
+tracesync record -A web@3 sh -c ". /host.sh; lab-incident backup hog 80 1200 &
 	in_guest 3 'lab-incident audio play 2000 2500'"
 cp trace.dat trace-web.dat /lab/

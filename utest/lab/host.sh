@@ -122,7 +122,7 @@ without_kvmclock() {
 # agent_start CID [COMMAND]: replace the guest's agent.
 agent_start() {
 	in_guest "$1" "killall -q -KILL trace-cmd && sleep 1; \
-		${2:-tracesync agent} --notimeout >/tmp/agent.log 2>&1 & \
+		${2:-tracesync agent} >/tmp/agent.log 2>&1 & \
 		until [ \"\$(cut -d ' ' -f 1 /proc/\$!/syscall)\" = $accept_syscall ]; do sleep 0.2; done"
 }
 
@@ -196,7 +196,7 @@ record_blind() {
 	shift
 	# shellcheck disable=SC2086
 	recording "$name" ${wrapper:-} sh -c 'exec "$@" >summary.json' - \
-		tracesync record --json --notimeout --method kvm,ptp_kvm,exits,roundtrip "$@"
+		tracesync record --json --method kvm,ptp_kvm,exits,roundtrip "$@"
 }
 
 # pick LOW HIGH: set $picked to the seed's next number in that range.
@@ -210,7 +210,7 @@ pick() {
 incident() {
 	local name=$1 script=$2
 	shift 2
-	recording "$name" tracesync record --notimeout "$@" -A 3 sh -c ". /host.sh; { $script; } >measured"
+	recording "$name" tracesync record "$@" -A 3 sh -c ". /host.sh; { $script; } >measured"
 }
 
 # midway ACTION: a command for the recorder to run, with ACTION in its middle.

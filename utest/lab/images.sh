@@ -126,18 +126,6 @@ extra_vhost_device() {
 	add_foreign "$1" vhost-device forky vhost-device-vsock
 }
 
-# The first release, in /released.
-extra_released() {
-	local source=$cache/released
-	if [ ! -d "$source/build" ]; then
-		mkdir -p "$source"
-		git -C "$top" archive d6742f8 | tar x -C "$source"
-		meson setup -Dlttng=disabled -Dtests=false "$source/build" "$source" >/dev/null
-	fi
-	ninja --quiet -C "$source/build" tracesync tracesync-plugin.so
-	install -D -t "$1/released" "$source"/build/tracesync{,-plugin.so}
-}
-
 extra_static_agent() {
 	cp "$build/tracesync-agent" "$1/usr/local/bin/"
 }

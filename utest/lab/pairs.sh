@@ -5,7 +5,7 @@
 
 # pair NAME SECONDS
 pair() {
-	recording "$1" tracesync record --notimeout -A 3 -e sched_switch -e sched_waking -e irq_vectors \
+	recording "$1" tracesync record -A 3 -e sched_switch -e sched_waking -e irq_vectors \
 		-e hrtimer_start -e hrtimer_expire_entry -e cpu_idle sleep "$2"
 }
 

@@ -12,14 +12,14 @@ application() {
 	in_guest 3 "rm -rf /tmp/logs; mkdir /tmp/logs; lttng -q create -o /tmp/logs/lttng && \
 		lttng -q enable-channel -u --subbuf-size 16k c && lttng -q enable-event -u -c c 'lttng_ust_tracef:*' && \
 		lttng -q add-context -u -t vtid && lttng -q start"
-	recording "$name" tracesync record --notimeout "$@" -A 3 sh -c \
+	recording "$name" tracesync record "$@" -A 3 sh -c \
 		". /host.sh; in_guest 3 'cd /tmp/logs && lab-app'; mkdir journals; ln trace.dat.tracesync/* journals"
 	in_guest 3 "lttng -q destroy; tracesync clocks --json >/tmp/logs/clocks.json"
 	guest_fetch 3 /tmp/logs "$name"
 }
 
 samples() {
-	recording "$1" tracesync record --notimeout -A 3 sh -c \
+	recording "$1" tracesync record -A 3 sh -c \
 		". /host.sh; in_guest 3 'perf record -q -a -e cpu-clock -F 100 --no-bpf-event -B -N -o /tmp/perf.data timeout 2 lab-work spin sampled'"
 	in_guest 3 "rm -rf /tmp/logs; mkdir /tmp/logs; perf script --ns -i /tmp/perf.data >/tmp/logs/samples 2>/dev/null"
 	guest_fetch 3 /tmp/logs "$1"

@@ -10,11 +10,11 @@ inside() {
 	guest_up 3 4
 	tracesync doctor >host-doctor.out || true
 	in_guest 3 "tracesync doctor" >guest-doctor.out || true
-	recording defaults tracesync record --notimeout -A 3 lab-work linger 2
+	recording defaults tracesync record -A 3 lab-work linger 2
 	record_blind blind -A 3 lab-work linger 2
 	record_blind mono -C mono -A 3 lab-work linger 2
 	# QEMU changes the counter's offset as it resumes a guest.
-	recording paused tracesync record --notimeout -A 3 \
+	recording paused tracesync record -A 3 \
 		sh -c "$(midway "monitor 3 stop; sleep 0.5; monitor 3 cont")"
 	guest_kill 3
 

@@ -8,9 +8,9 @@ inside() {
 	in_guest 3 "mv ${plugin:?} /usr/local/bin/tracesync-agent-fix.so /tmp/; rm /usr/local/bin/tracesync"
 	agent_start 3 "LD_PRELOAD=/tmp/tracesync-plugin.so$(agent_fix /tmp) trace-cmd agent"
 	workload_start 3
-	recording hogged tracesync record --notimeout -A 3 sh -c \
+	recording hogged tracesync record -A 3 sh -c \
 		". /host.sh; in_guest 3 'lab-work spin victim &'; timeout 3 lab-work spin hog; in_guest 3 'killall victim'"
-	recording exiting tracesync record --notimeout -A 3 sh -c \
+	recording exiting tracesync record -A 3 sh -c \
 		". /host.sh; in_guest 3 'lab-work exits exiter & sleep 3; killall exiter'"
 }
 

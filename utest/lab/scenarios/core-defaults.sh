@@ -4,7 +4,7 @@
 inside() {
 	guest_up 3
 	for count in 1 2 3 4 5 6 7 8 9 10; do
-		recording "run$count" tracesync record --notimeout -A 3 sleep 1
+		recording "run$count" tracesync record -A 3 sleep 1
 	done
 	record_blind defaults -A 3 lab-work linger 2
 	recording bare env LD_PRELOAD="${plugin:?}" trace-cmd record --notimeout -e kvm_entry -e kvm_exit \

@@ -3,13 +3,13 @@
 
 # suffering NAME ACTION: record while something happens to the guest.
 suffering() {
-	recording "$1" timeout -s KILL 150 tracesync record --guest-timeout 8 --notimeout -A web@3 \
+	recording "$1" timeout -s KILL 150 tracesync record --guest-timeout 8 -A web@3 \
 		sh -c "$(midway "$2")"
 }
 
 # signalled SIGNAL WHOM: signal the command, its trace-cmd or both, once recording has begun.
 signalled() {
-	setsid tracesync record --notimeout -A 3 sh -c 'sleep 1; touch begun; exec sleep 60' &
+	setsid tracesync record -A 3 sh -c 'sleep 1; touch begun; exec sleep 60' &
 	until [ -e begun ]; do sleep 0.2; done
 	case $2 in
 	group) kill "-$1" -$! ;;
@@ -43,10 +43,10 @@ inside() {
 	recording orphaned orphaned
 	recording killed signalled KILL both
 	agent_start 3
-	recording after-kill tracesync record --notimeout -A 3 sleep 1
+	recording after-kill tracesync record -A 3 sleep 1
 
 	in_guest 3 "mount --bind /dev/null /sys/kernel/tracing/events/ftrace/raw_data/format"
-	recording guest-error tracesync record --notimeout -C local -A 3 sleep 2
+	recording guest-error tracesync record -C local -A 3 sleep 2
 	in_guest 3 "umount /sys/kernel/tracing/events/ftrace/raw_data/format"
 
 	suffering agent-killed "in_guest 3 'killall -KILL trace-cmd'"

@@ -29,7 +29,7 @@ inside() {
 	guest_kill 3
 	tracesync agent --notimeout -N 127.0.0.1 -p 9000 >agent.out 2>&1 &
 	sleep 2
-	recording tcp sh -c 'exec tracesync record --json --notimeout --no-default-events -C x86-tsc \
+	recording tcp sh -c 'exec tracesync record --json --no-default-events -C x86-tsc \
 		-B own -e sched_waking -A 127.0.0.1:9000 -e sched_switch sleep 1 >summary.json'
 	mv tcp/trace-127.0.0.1.dat tcp/trace-3.dat
 	echo "0 0" >tcp/truth-3

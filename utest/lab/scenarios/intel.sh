@@ -9,7 +9,7 @@ inside() {
 	cpu_flags=,tsc-frequency=2400000000 guest_boot 3
 	without_symbols 3
 	agent_start 3
-	recording scaled tracesync record --notimeout -A 3 sleep 0.2
+	recording scaled tracesync record -A 3 sleep 0.2
 	wrapper=without_debugfs record_blind hidden -A 3 sleep 0.2
 }
 

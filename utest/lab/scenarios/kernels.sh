@@ -9,7 +9,7 @@ extras=cyclictest
 inside() {
 	uname -r >release
 	guest_up 3 2 nohz=off
-	recording defaults tracesync record --notimeout -A 3 lab-work linger 2
+	recording defaults tracesync record -A 3 lab-work linger 2
 	wrapper=without_debugfs record_blind hidden -A 3 sleep 1
 	both_states >state-before
 	watching watch "sleep 2; mark 3 'a needle'" --mark needle -A 3

@@ -18,10 +18,10 @@ inside() {
 	tracesync sync stock-recorder/trace.dat >stock-recorder/sync.out
 	recording proxy tracesync record --proxy 2 sleep 1
 	altered hidden tracecmd_tsync_proto_register tracecmd_tsync_proto_registe_
-	recording no-symbols env PATH="/tmp/hidden:$PATH" tracesync record --notimeout -A 3 lab-work linger 2
-	recording stock-option env PATH="/tmp/hidden:$PATH" tracesync record --notimeout -i -A 3 lab-work linger 2
+	recording no-symbols env PATH="/tmp/hidden:$PATH" tracesync record -A 3 lab-work linger 2
+	recording stock-option env PATH="/tmp/hidden:$PATH" tracesync record -i -A 3 lab-work linger 2
 	altered future "$(trace-cmd | awk '/version/ { print $3; exit }')" 9.9.9
-	recording unknown env PATH="/tmp/future:$PATH" tracesync record --notimeout -A 3 lab-work linger 2
+	recording unknown env PATH="/tmp/future:$PATH" tracesync record -A 3 lab-work linger 2
 	wrapper=$newer record_blind new-old -A 3 lab-work linger 2
 	agent_start 3 "$newer tracesync agent"
 	wrapper=$newer record_blind new-new -A 3 lab-work linger 2
@@ -32,7 +32,7 @@ inside() {
 	guest_fetch 3 /tmp/apart apart
 	tracesync sync apart/trace.dat apart/trace-3.dat >apart/sync.out
 	agent_start 3 "LD_PRELOAD=$(agent_fix /usr/local/bin) trace-cmd agent"
-	recording stock-agent tracesync record --notimeout -A 3 lab-work linger 2
+	recording stock-agent tracesync record -A 3 lab-work linger 2
 }
 
 judge() {

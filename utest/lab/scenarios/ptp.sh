@@ -1,9 +1,6 @@
 # shellcheck shell=dash
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-# shellcheck disable=SC2034
-extras=released
-
 # disturbed NAME PERIOD_US PPM STEP_NS: record while the host's clock is slewed and stepped.
 disturbed() {
 	lab-work disturb-clock "$2" "$3" "$4" &
@@ -17,16 +14,12 @@ inside() {
 	record_blind alone --method ptp_kvm -A 3 sleep 0.5
 	disturbed slewed 400000 500 0
 	disturbed stepped 2000 0 20000
-	recording old-recorder sh -c 'exec /released/tracesync record --json --notimeout -A 3 sleep 0.5 >summary.json'
 	in_guest 3 "rmmod ptp_kvm"
 	wrapper=without_debugfs record_blind unloaded -A 3 sleep 0.5
 	guest_kill 3
 
 	guest_up 3 2 "tsc=reliable clocksource=tsc"
 	record_blind plain --method ptp_kvm -A 3 sleep 0.5
-	agent_start 3 "/released/tracesync agent"
-	record_blind old-agent -A 3 sleep 0.5
-	wrapper=without_debugfs record_blind old-agent-hidden -A 3 sleep 0.5
 }
 
 judge() {
@@ -39,8 +32,4 @@ judge() {
 	expect "without the module, the remedy is named" has unloaded/summary.json "modprobe ptp_kvm"
 	expect "without it, tagged exits hold the truth" truth_is_inside unloaded
 	expect "off kvm-clock, plain readings hold the truth" truth_is_inside plain
-	expect "the released recorder works with this agent" is_exact old-recorder
-	expect "it speaks our protocol" json_holds old-recorder/summary.json '.guests[0].sources.exits'
-	expect "the released agent works with this recorder" is_exact old-agent
-	expect "its lack of ptp_kvm is named" has old-agent-hidden/summary.json "does not know the KVM clock device"
 }

@@ -7,7 +7,7 @@ inside() {
 	record_blind backward -A 3 sh -c "$(midway "in_guest 3 'lab-work step-tsc 1 -150000000'")"
 	in_guest 3 "tracesync doctor" >doctor.out || true
 	in_guest 3 "cd /tmp && tracesync record sleep 0.1" >skewed.out
-	recording paused tracesync record --notimeout -C local -A 3 \
+	recording paused tracesync record -C local -A 3 \
 		sh -c "$(midway "monitor 3 stop; sleep 0.5; monitor 3 cont")"
 }
 

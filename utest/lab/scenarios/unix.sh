@@ -21,12 +21,12 @@ inside() {
 	rmmod vhost_vsock vmw_vsock_virtio_transport_common vsock
 	cp /proc/net/protocols protocols
 	tracesync doctor unix:/tmp/vm.sock >doctor.out || true
-	recording defaults tracesync record --notimeout -A web@unix:/tmp/vm.sock sh -c 'env >environment; lab-work linger 2'
+	recording defaults tracesync record -A web@unix:/tmp/vm.sock sh -c 'env >environment; lab-work linger 2'
 	watching watch "sleep 2; mark 4 needle" --mark needle -A web@unix:/tmp/vm.sock
 	kill -STOP $daemon
 	recording silent timeout 60 tracesync record --guest-timeout 3 -A web@unix:/tmp/vm.sock sleep 0.1
 	kill -CONT $daemon
-	recording frozen timeout 200 tracesync record --notimeout --guest-timeout 10 -A web@unix:/tmp/vm.sock \
+	recording frozen timeout 200 tracesync record --guest-timeout 10 -A web@unix:/tmp/vm.sock \
 		sh -c "$(midway "monitor 4 stop")"
 }
 
