@@ -229,9 +229,10 @@ static void announce(const struct watcher *watcher)
 	if (request->quiet)
 		return;
 	fprintf(stderr,
-		"tracesync: waiting for a trigger, or kill -USR1 %d; keeping %s. Buffer for each CPU: host %" PRId64
+		"tracesync: waiting for a trigger, or kill -USR1 %d; keeping %s. Buffers: host %" PRId64
 		" KiB",
-		getpid(), duration_text(request->keep_ns, 0).text, watcher->tracer.ring.size_kb);
+		getpid(), duration_text(request->keep_ns, 0).text,
+		ring_total_kb(&watcher->tracer.ring));
 	vec_for_each(remote, &watcher->remotes) {
 		if (remote->is_connected)
 			fprintf(stderr, ", guest %s %" PRId64 " KiB", remote->guest->name,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <unistd.h>
 
+#include "base/cpus.h"
 #include "base/io.h"
 #include "clock/leftovers.h"
 
@@ -64,6 +65,17 @@ void remove_triggers(struct tracefs_instance *instance)
 		remove_histograms(instance, paths[i], "");
 }
 
+void shrink_buffers(struct tracefs_instance *instance, size_t size_kb)
+{
+	struct cpu_mask isolated = isolated_cpus();
+	long cpu_count = sysconf(_SC_NPROCESSORS_CONF);
+
+	for (int cpu = 0; cpu < cpu_count; cpu++) {
+		if (!cpu_mask_has(&isolated, cpu))
+			tracefs_instance_set_buffer_size(instance, size_kb, cpu);
+	}
+}
+
 void remove_instance(struct tracefs_instance *instance)
 {
 	if (!tracefs_instance_destroy(instance))
@@ -71,7 +83,7 @@ void remove_instance(struct tracefs_instance *instance)
 	/* Somebody has one of its files open. Until a later run removes it, it is to cost nothing.
 	 */
 	tracefs_instance_file_clear(instance, "set_event");
-	tracefs_instance_set_buffer_size(instance, 1, -1);
+	shrink_buffers(instance, 1);
 }
 
 /* Cuts a line of synthetic_events after the name. Returns 0 unless the event is one of ours. */

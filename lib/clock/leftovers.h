@@ -21,6 +21,9 @@ bool top_instance_is_idle(void);
 /* Whether a living process other than @pid has switched it on. */
 bool other_switched_top_on(pid_t pid);
 
+/* But for those of isolated CPUs: the kernel would run a kworker there, and wait for it. */
+void shrink_buffers(struct tracefs_instance *instance, size_t size_kb);
+
 /* Of an instance of ours, before it goes. */
 void remove_triggers(struct tracefs_instance *instance);
 void remove_instance(struct tracefs_instance *instance);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "clock/arch.h"
 #include "clock/health.h"
+#include "clock/leftovers.h"
 #include "clock/sampler.h"
 
 #define MARKERS_BUFFER_KB 16
@@ -26,7 +27,7 @@ int sampler_open(struct sampler *sampler, const char *clock, bool for_events)
 		return -1;
 	/* The default is 1.4 MB for each CPU, and a few markers need next to nothing. */
 	if (!for_events)
-		tracefs_instance_set_buffer_size(sampler->instance.instance, MARKERS_BUFFER_KB, -1);
+		shrink_buffers(sampler->instance.instance, MARKERS_BUFFER_KB);
 	return 0;
 }
 

@@ -107,7 +107,7 @@ static int open_instance(struct alarm *alarm)
 {
 	if (instance_open(&alarm->instance, "mono"))
 		return -1;
-	tracefs_instance_set_buffer_size(alarm->instance.instance, ALARM_BUFFER_KB, -1);
+	shrink_buffers(alarm->instance.instance, ALARM_BUFFER_KB);
 	/* The first match is the one that counts, and one must do to wake us. */
 	tracefs_instance_file_write(alarm->instance.instance, "options/overwrite", "0");
 	if (tracefs_file_exists(alarm->instance.instance, "buffer_percent"))

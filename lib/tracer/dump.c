@@ -140,7 +140,7 @@ static int check_no_events(int cpu)
 static int dump_cpu(struct dumper *dumper, int cpu)
 {
 	int64_t page_size = getpagesize(),
-		left = dumper->ring->size_kb * 1024 / page_size * 9 / 8 + 4;
+		left = dumper->ring->sizes.at[cpu].now_kb * 1024 / page_size * 9 / 8 + 4;
 	struct tracefs_cpu *reader = tracefs_cpu_open(dumper->ring->instance.instance, cpu, true);
 	int ret, size = 0;
 	uint8_t *page;

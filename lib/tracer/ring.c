@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <sys/sysinfo.h>
 
+#include "base/cpus.h"
 #include "base/io.h"
 #include "clock/leftovers.h"
 #include "tracer/enable.h"
 #include "tracer/ring.h"
-
-#define SIZE_MIN_KB 16
 
 static void write_marker(struct ring *ring, const char *what, const char *detail)
 {
@@ -29,23 +28,46 @@ static int enable_choice(struct ring *ring, const struct choice *choice, notes_t
 	return fail("its kernel has no event %s; trace-cmd list -e shows them", choice->text);
 }
 
+/*
+ * The kernel resizes a CPU's buffer in a kworker on that CPU, and waits for it. That would disturb
+ * the polling vCPU that an isolated CPU is for, or never end behind it. So when the size is ours to
+ * choose, those CPUs keep the buffers that the instance was made with.
+ */
+static int set_first_sizes(struct ring *ring, const struct trace_settings *settings)
+{
+	struct cpu_mask spared = settings->keep_ns ? isolated_cpus() : (struct cpu_mask){ 0 };
+	struct sysinfo memory = { 0 };
+
+	sysinfo(&memory);
+	ring->budget_kb = MIN(settings->max_bytes,
+			      (int64_t)(memory.totalram * memory.mem_unit / RING_MEMORY_PART)) /
+			  1024;
+	ring->first_kb = settings->buffer_kb;
+	for (int cpu = 0; cpu < ring->instance.cpu_count; cpu++) {
+		ssize_t now_kb = tracefs_instance_get_buffer_size(ring->instance.instance, cpu);
+
+		/* A CPU that has never been online has no buffer. */
+		if (vec_push(&ring->sizes,
+			     (struct buffer_size){ .now_kb = MAX(now_kb, 0),
+						   .is_fixed = now_kb <= 0 ||
+							       cpu_mask_has(&spared, cpu) }))
+			return -1;
+	}
+	buffer_sizes_plan(ring->sizes.at, ring->sizes.count, ring->budget_kb, ring->first_kb);
+	return ring_resize(ring);
+}
+
 int ring_open(struct ring *ring, const char *clock, const struct trace_settings *settings,
 	      notes_t *notes)
 {
-	struct sysinfo memory = { 0 };
-
 	*ring = (struct ring){ .keep_ns = settings->keep_ns };
 	if (instance_open(&ring->instance, clock) ||
 	    vec_extend(&ring->written, ring->instance.cpu_count))
 		return -1;
-	sysinfo(&memory);
-	ring->cap_kb = MIN(settings->max_bytes,
-			   (int64_t)(memory.totalram * memory.mem_unit / RING_MEMORY_PART)) /
-		       1024 / ring->instance.cpu_count;
 	/* An instance inherits the top one's options. */
 	tracefs_instance_file_write(ring->instance.instance, "options/overwrite", "1");
 	tracefs_instance_file_write(ring->instance.instance, "options/markers", "1");
-	if (ring_resize(ring, settings->buffer_kb))
+	if (set_first_sizes(ring, settings))
 		return -1;
 	/* In this order, a profile leaves the user's filter alone, and a trigger widens it. */
 	for (enum choice_kind kind = 0; kind <= TRIGGER_EVENT; kind++) {
@@ -65,6 +87,7 @@ void ring_close(struct ring *ring)
 		remove_triggers(ring->instance.instance);
 	instance_close(&ring->instance);
 	vec_free(&ring->written);
+	vec_free(&ring->sizes);
 }
 
 char *ring_cpu_stats(const struct ring *ring, int cpu)
@@ -82,39 +105,66 @@ static uint64_t number_after(const char *stats, const char *label)
 	return at ? strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
-int64_t ring_measure_kb(struct ring *ring)
+/* Since the last call, judged by the mean size of the events that the buffer holds. */
+static double bytes_written(struct ring *ring, int cpu)
 {
-	int64_t now_ns = monotonic_ns();
-	double most_bytes = 0;
+	char *stats = ring_cpu_stats(ring, cpu);
+	uint64_t entries = number_after(stats, "entries: "),
+		 overrun = number_after(stats, "\noverrun: "), before = ring->written.at[cpu];
+	/* Before Linux 6.6, the count of bytes goes wrong once the buffer has wrapped. */
+	double held_bytes = overrun ? (double)ring->sizes.at[cpu].now_kb * 1024
+				    : (double)number_after(stats, "\nbytes: ");
 
-	for (int cpu = 0; cpu < ring->instance.cpu_count; cpu++) {
-		char *stats = ring_cpu_stats(ring, cpu);
-		uint64_t entries = number_after(stats, "entries: "),
-			 overrun = number_after(stats, "\noverrun: ");
-		/* Before Linux 6.6, the count of bytes goes wrong once the buffer has wrapped. */
-		double held_bytes = overrun ? (double)ring->size_kb * 1024
-					    : (double)number_after(stats, "\nbytes: ");
-
-		if (entries && entries + overrun > ring->written.at[cpu])
-			most_bytes = MAX(most_bytes, held_bytes / (double)entries *
-							     (double)(entries + overrun -
-								      ring->written.at[cpu]));
-		ring->written.at[cpu] = entries + overrun;
-		free(stats);
-	}
-	most_bytes *= (double)ring->keep_ns / (double)MAX(now_ns - ring->measured_ns, 1);
-	ring->measured_ns = now_ns;
-	return (int64_t)MIN(most_bytes / 1024, (double)ring->cap_kb);
+	free(stats);
+	ring->written.at[cpu] = entries + overrun;
+	if (!entries || entries + overrun <= before)
+		return 0;
+	return held_bytes / (double)entries * (double)(entries + overrun - before);
 }
 
-int ring_resize(struct ring *ring, int64_t size_kb)
+void ring_measure(struct ring *ring)
 {
-	size_kb = MAX(MIN(size_kb, ring->cap_kb), SIZE_MIN_KB);
-	if (tracefs_instance_set_buffer_size(ring->instance.instance, size_kb, -1))
-		return fail("no memory for a buffer of %lld KiB on each CPU; lower --max-buffer",
-			    (long long)size_kb);
-	ring->size_kb = size_kb;
+	int64_t now_ns = monotonic_ns();
+	double periods_kept = (double)ring->keep_ns / (double)MAX(now_ns - ring->measured_ns, 1);
+
+	for (int cpu = 0; cpu < ring->instance.cpu_count; cpu++)
+		ring->sizes.at[cpu].needed_kb =
+			(int64_t)MIN(bytes_written(ring, cpu) * periods_kept / 1024, INT32_MAX);
+	ring->measured_ns = now_ns;
+	buffer_sizes_plan(ring->sizes.at, ring->sizes.count, ring->budget_kb, ring->first_kb);
+}
+
+static int resize_cpu(struct ring *ring, int cpu)
+{
+	struct buffer_size *size = &ring->sizes.at[cpu];
+
+	if (tracefs_instance_set_buffer_size(ring->instance.instance, size->planned_kb, cpu))
+		return fail("no memory for a buffer of %lld KiB on CPU %d; lower --max-buffer",
+			    (long long)size->planned_kb, cpu);
+	size->now_kb = size->planned_kb;
 	return 0;
+}
+
+/* Those that shrink go first, so that the sum stays within the budget. */
+int ring_resize(struct ring *ring)
+{
+	for (int direction = -1; direction <= 1; direction += 2) {
+		vec_for_each(size, &ring->sizes) {
+			if (COMPARE(size->planned_kb, size->now_kb) == direction &&
+			    resize_cpu(ring, (int)(size - ring->sizes.at)))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+int64_t ring_total_kb(const struct ring *ring)
+{
+	int64_t total_kb = 0;
+
+	vec_for_each(size, &ring->sizes)
+		total_kb += size->now_kb;
+	return total_kb;
 }
 
 void ring_clear(struct ring *ring)

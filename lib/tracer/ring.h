@@ -5,13 +5,17 @@
 
 #include "clock/instance.h"
 #include "session/settings.h"
+#include "tracer/sizes.h"
 
 /* Less of the machine's memory than this part is ever taken. */
 #define RING_MEMORY_PART 8
 
 struct ring {
 	struct instance instance;
-	int64_t keep_ns, size_kb, cap_kb; /* for each CPU */
+	int64_t keep_ns;
+	int64_t budget_kb; /* for all CPUs together */
+	int64_t first_kb; /* for each CPU, before its rate is known */
+	VEC(struct buffer_size) sizes;
 	VEC(uint64_t) written; /* events on each CPU, at the last measurement */
 	int64_t measured_ns;
 };
@@ -21,11 +25,12 @@ int ring_open(struct ring *ring, const char *clock, const struct trace_settings 
 	      notes_t *notes);
 void ring_close(struct ring *ring);
 
-/* The size that would keep enough, at the busiest CPU's rate since the last call. */
-int64_t ring_measure_kb(struct ring *ring);
+/* Plan each CPU's size, for its rate of events since the last call. */
+void ring_measure(struct ring *ring);
 
-/* Some kernels drop events unflagged during this, so ring_clear() should follow. */
-int ring_resize(struct ring *ring, int64_t size_kb);
+/* To the planned sizes. Some kernels drop events unflagged during this, so clear it afterwards. */
+int ring_resize(struct ring *ring);
+int64_t ring_total_kb(const struct ring *ring);
 void ring_clear(struct ring *ring);
 
 /* Markers say where each machine's trace starts and stops, even if it is quiet. */

@@ -2,24 +2,19 @@
 #include <poll.h>
 
 #include "base/io.h"
-#include "tracer/cpus.h"
 #include "tracer/tracer.h"
 
 #define SETTLE_MS 500
 
-/* Buffers get this many times what the measured rate needs. */
-#define HEADROOM 2
+/* Resizing empties the buffers, so a short one must gain at least this part of its size. */
+#define GAIN_PART 4
 
 /* Measuring reads a file for each CPU, and gets this part of one CPU's time. */
 #define MEASURING_PART 5000
 
 int tracer_start(struct tracer *tracer, const char *clock, notes_t *notes)
 {
-	struct cpu_mask isolated = isolated_cpus();
-
-	/* Resizing runs work on every CPU. */
-	tracer->may_grow =
-		tracer->settings.keep_ns && !CPU_COUNT_S(sizeof(isolated.sets), isolated.sets);
+	tracer->may_grow = tracer->settings.keep_ns;
 	if (ring_open(&tracer->ring, clock, &tracer->settings, notes) ||
 	    alarm_open(&tracer->alarm, &tracer->ring, &tracer->settings, notes))
 		return -1;
@@ -41,34 +36,54 @@ static bool has_match(const struct tracer *tracer, int timeout_ms)
 }
 
 /* What a trigger has just caught is worth more than a buffer without a gap. */
-static int grow(struct tracer *tracer, int64_t size_kb)
+static int resize(struct tracer *tracer)
 {
-	if (size_kb <= tracer->ring.size_kb || has_match(tracer, 0))
+	if (has_match(tracer, 0))
 		return 0;
-	if (ring_resize(&tracer->ring, size_kb))
+	if (ring_resize(&tracer->ring))
 		return -1;
 	if (!has_match(tracer, 0))
 		ring_clear(&tracer->ring);
 	return 0;
 }
 
-int tracer_settle(struct tracer *tracer, notes_t *notes)
+static int note_short_buffers(const struct ring *ring, notes_t *notes)
 {
-	struct ring *ring = &tracer->ring;
-	int64_t needed_kb;
+	const struct buffer_size *isolated = NULL;
+	bool is_capped = false;
 
-	if (!ring->keep_ns)
-		return 0;
-	has_match(tracer, SETTLE_MS);
-	needed_kb = ring_measure_kb(ring);
-	if (grow(tracer, MIN(HEADROOM * needed_kb, ring->cap_kb)))
+	vec_for_each(size, &ring->sizes) {
+		if (size->needed_kb <= size->planned_kb)
+			continue;
+		is_capped |= !size->is_fixed;
+		if (size->is_fixed && (!isolated || size->needed_kb > isolated->needed_kb))
+			isolated = size;
+	}
+	if (isolated &&
+	    note(notes,
+		 "the buffer of isolated CPU %td has %lld KiB, and --keep needs %lld. Resizing it would run a kworker there; allow that with -b, or boot with trace_buf_size=%lldK",
+		 isolated - ring->sizes.at, (long long)isolated->now_kb,
+		 (long long)isolated->needed_kb, 2LL * isolated->needed_kb))
 		return -1;
-	if (needed_kb < ring->cap_kb)
+	if (!is_capped)
 		return 0;
 	return note(
 		notes,
-		"its buffers are at their cap of %lld KiB for each CPU, too little for --keep; trace fewer events, or raise --max-buffer (up to 1/%d of its memory)",
-		(long long)ring->cap_kb, RING_MEMORY_PART);
+		"its buffers are at their cap of %lld KiB, too little for --keep; trace fewer events, or raise --max-buffer (up to 1/%d of its memory)",
+		(long long)ring->budget_kb, RING_MEMORY_PART);
+}
+
+int tracer_settle(struct tracer *tracer, notes_t *notes)
+{
+	bool would_grow = false;
+
+	if (!tracer->ring.keep_ns)
+		return 0;
+	has_match(tracer, SETTLE_MS);
+	ring_measure(&tracer->ring);
+	vec_for_each(size, &tracer->ring.sizes)
+		would_grow |= size->planned_kb > size->now_kb;
+	return would_grow && resize(tracer) ? -1 : note_short_buffers(&tracer->ring, notes);
 }
 
 void tracer_stop(struct tracer *tracer)
@@ -86,16 +101,18 @@ void tracer_wake(struct tracer *tracer)
 /* Growing empties the buffers, so one burst of events is no reason for it. */
 static void follow_rate(struct tracer *tracer)
 {
-	int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID),
-		needed_kb = ring_measure_kb(&tracer->ring);
-	bool is_short = needed_kb > tracer->ring.size_kb;
+	int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	bool is_short = false;
 
+	ring_measure(&tracer->ring);
+	vec_for_each(size, &tracer->ring.sizes)
+		is_short |= size->needed_kb > size->now_kb &&
+			    size->planned_kb > size->now_kb + size->now_kb / GAIN_PART;
 	tracer->next_measurement_ns =
 		is_short ? 0
 			 : monotonic_ns() + MEASURING_PART * (clock_ns(CLOCK_THREAD_CPUTIME_ID) -
 							      start_cpu_ns);
-	if (is_short && tracer->was_short &&
-	    grow(tracer, MIN(HEADROOM * needed_kb, tracer->ring.cap_kb)))
+	if (is_short && tracer->was_short && resize(tracer))
 		tracer->may_grow = false;
 	tracer->was_short = is_short && !tracer->was_short;
 }

@@ -9,7 +9,7 @@
 #include "clock/leftovers.h"
 #include "probe/responder.h"
 #include "session/listen.h"
-#include "tracer/cpus.h"
+#include "base/cpus.h"
 #include "tracer/tracer.h"
 #include "watch/agent.h"
 #include "watch/signals.h"
@@ -76,7 +76,7 @@ static int start(struct server *server, struct writer *answer)
 	server->has_started = true;
 	ret = settings_get(&server->wire.payload, &tracer->settings) ||
 	      tracer_start(tracer, server->clock, &notes) || tracer_settle(tracer, &notes);
-	put_uint(answer, 8, tracer->ring.size_kb);
+	put_uint(answer, 8, ring_total_kb(&tracer->ring));
 	vec_for_each(text, &notes) {
 		if (answer->bytes.count + strlen(*text) < WIRE_PAYLOAD_MAX)
 			put_string(answer, *text);

@@ -20,7 +20,7 @@ struct remote {
 	struct trigger trigger;
 	char clock[CLOCK_NAME_MAX];
 	uint64_t trace_id;
-	int64_t buffer_kb; /* for each CPU, at the start */
+	int64_t buffer_kb; /* of all CPUs, at the start */
 	int64_t asked_ns; /* for a heartbeat that is still to come, or 0 */
 	int64_t retry_ns; /* after a start that failed */
 	char warning[160]; /* from a heartbeat, until the caller clears it */

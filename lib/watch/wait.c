@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "tracer/cpus.h"
+#include "base/cpus.h"
 #include "watch/machines.h"
 
 #define FETCH_INTERVAL_NS (200 * NS_PER_MS)

@@ -5,6 +5,9 @@
 
 #include "base/bytes.h"
 
+#define PEER_VERSION 2
+#define PEER_NO_CALLS "it was not asked"
+
 static inline size_t frame_begin(struct writer *out, unsigned int version, unsigned int type)
 {
 	put_bytes(out, "tsyn", 4);
@@ -19,10 +22,10 @@ static inline void put_reading(struct writer *out, int64_t cycles, int64_t ns)
 	put_uint(out, 8, ns);
 }
 
-/* A version 1 report from a guest whose counter runs at 2 GHz. */
+/* A report from a guest whose counter runs at 2 GHz. */
 static inline void put_guest_report(struct writer *out, const char *clock, int64_t cycles)
 {
-	size_t begin = frame_begin(out, 1, 4);
+	size_t begin = frame_begin(out, PEER_VERSION, 4);
 
 	put_string(out, clock);
 	put_uint(out, 4, 1 << 30);
@@ -37,6 +40,8 @@ static inline void put_guest_report(struct writer *out, const char *clock, int64
 	put_uint(out, 8, 5000);
 	put_uint(out, 4, 1);
 	put_span(out, (struct span){ cycles + 100, cycles + 1900 });
+	put_string(out, PEER_NO_CALLS);
+	put_uint(out, 4, 0);
 	block_end(out, begin);
 }
 
@@ -45,7 +50,7 @@ static inline void put_guest_exchange(struct writer *out, const char *clock, int
 				      int64_t cycles)
 {
 	while (pongs--) {
-		size_t begin = frame_begin(out, 1, 2);
+		size_t begin = frame_begin(out, PEER_VERSION, 2);
 
 		put_uint(out, 8, cycles += 3000);
 		block_end(out, begin);
@@ -55,7 +60,7 @@ static inline void put_guest_exchange(struct writer *out, const char *clock, int
 
 static inline void put_hello(struct writer *out, uint32_t page_size, uint32_t cpus)
 {
-	size_t begin = frame_begin(out, 1, 16);
+	size_t begin = frame_begin(out, PEER_VERSION, 16);
 
 	put_uint(out, 1, 0);
 	put_uint(out, 1, 8);
@@ -67,13 +72,13 @@ static inline void put_hello(struct writer *out, uint32_t page_size, uint32_t cp
 
 static inline void put_empty_frame(struct writer *out, unsigned int type)
 {
-	block_end(out, frame_begin(out, 1, type));
+	block_end(out, frame_begin(out, PEER_VERSION, type));
 }
 
 /* With NULL for @data, zeros. */
 static inline void put_data(struct writer *out, uint32_t stream, const void *data, size_t size)
 {
-	size_t begin = frame_begin(out, 1, 23);
+	size_t begin = frame_begin(out, PEER_VERSION, 23);
 
 	put_uint(out, 4, stream);
 	if (data)
@@ -85,7 +90,7 @@ static inline void put_data(struct writer *out, uint32_t stream, const void *dat
 
 static inline void put_trigger(struct writer *out, const char *text)
 {
-	size_t begin = frame_begin(out, 1, 24);
+	size_t begin = frame_begin(out, PEER_VERSION, 24);
 
 	put_string(out, text);
 	put_string(out, "task");

@@ -52,14 +52,14 @@ TEST(bad_frames_are_refused_with_the_cause)
 
 	put_string(&out, "GET / HTTP/1.1");
 	assert_refused(&out, "does not speak");
-	block_end(&out, frame_begin(&out, 2, WIRE_PONG));
-	assert_refused(&out, "protocol version 2 meets version 1");
-	frame_begin(&out, 1, WIRE_PONG);
+	block_end(&out, frame_begin(&out, 1, WIRE_PONG));
+	assert_refused(&out, "protocol version 1 meets version 2");
+	frame_begin(&out, PEER_VERSION, WIRE_PONG);
 	store_uint(out.bytes.at + 8, 4, true, 1U << 31);
 	assert_refused(&out, "the limit is 8192");
-	block_end(&out, frame_begin(&out, 1, WIRE_REPORT));
+	block_end(&out, frame_begin(&out, PEER_VERSION, WIRE_REPORT));
 	assert_refused(&out, "unexpected frame");
-	block_end(&out, frame_begin(&out, 1, WIRE_PONG));
+	block_end(&out, frame_begin(&out, PEER_VERSION, WIRE_PONG));
 	assert_refused(&out, "cut short");
 	put_bytes(&out, "tsyn", 4);
 	assert_refused(&out, "connection was closed");
@@ -76,7 +76,7 @@ TEST(a_silent_guest_is_given_up)
 	close_prober();
 }
 
-TEST(a_version_1_report_is_understood)
+TEST(a_report_is_understood)
 {
 	struct writer out = WRITER_INIT;
 	struct guest_report report;
@@ -163,7 +163,7 @@ static void *serve_ended_round(void *statuses)
 TEST(a_report_for_all_cpus_ends_the_round_and_not_the_next)
 {
 	struct writer frames = WRITER_INIT;
-	size_t begin = frame_begin(&frames, 1, 3);
+	size_t begin = frame_begin(&frames, PEER_VERSION, 3);
 	pthread_t guest;
 	int status[3];
 
@@ -349,7 +349,7 @@ TEST(tagged_exits_are_told_from_all_others)
 int main(void)
 {
 	return RUN_TESTS(CASE(bad_frames_are_refused_with_the_cause),
-			 CASE(a_silent_guest_is_given_up), CASE(a_version_1_report_is_understood),
+			 CASE(a_silent_guest_is_given_up), CASE(a_report_is_understood),
 			 CASE(round_trips_with_this_machine_enclose_an_offset_of_0),
 			 CASE(a_report_for_all_cpus_ends_the_round_and_not_the_next),
 			 CASE(a_guest_side_error_reaches_the_host_as_text),

@@ -104,18 +104,14 @@ TEST(the_caller_is_the_one_thread_that_was_in_every_call)
 	watch_close(&watch);
 }
 
-TEST(a_report_may_end_before_the_calls)
+TEST(a_report_ends_with_the_calls)
 {
 	struct writer out = WRITER_INIT;
 	struct guest_report report;
 	struct reader payload;
 
 	put_guest_report(&out, "local", 6000);
-	payload = reader_of(out.bytes.at + 12, out.bytes.count - 12);
-	assert_ok(guest_report_get(&payload, &report));
-	assert_int_equal(report.call_count, 0);
-	assert_non_null(strstr(report.no_calls, "upgrade it"));
-
+	out.bytes.count -= sizeof(PEER_NO_CALLS) + 4;
 	put_string(&out, "");
 	put_uint(&out, 4, 1);
 	put_reading(&out, 5000, EPOCH_NS);
@@ -162,6 +158,6 @@ int main(void)
 	return RUN_TESTS(CASE(a_slew_widens_the_bound_and_the_truth_stays_inside),
 			 CASE(a_step_or_another_hosts_time_voids_the_call),
 			 CASE(the_caller_is_the_one_thread_that_was_in_every_call),
-			 CASE(a_report_may_end_before_the_calls),
+			 CASE(a_report_ends_with_the_calls),
 			 CASE(its_rounds_pass_through_the_journal_and_the_option));
 }

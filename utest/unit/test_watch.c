@@ -8,7 +8,8 @@
 #include "harness.h"
 #include "peer.h"
 #include "recording/recording.h"
-#include "tracer/cpus.h"
+#include "base/cpus.h"
+#include "tracer/sizes.h"
 #include "watch/agent.h"
 #include "watch/signals.h"
 #include "watch/store.h"
@@ -219,13 +220,56 @@ TEST(cpu_lists)
 	assert_true(cpu_mask_has(&mask, 3) && cpu_mask_has(&mask, 8) && !cpu_mask_has(&mask, 4));
 }
 
+static int64_t plan_buffers(struct buffer_size *sizes, size_t count, int64_t budget_kb)
+{
+	int64_t total_kb = 0;
+
+	buffer_sizes_plan(sizes, count, budget_kb, 1408);
+	while (count--)
+		total_kb += sizes[count].planned_kb;
+	return total_kb;
+}
+
+TEST(each_buffer_is_sized_by_its_own_rate)
+{
+	const int64_t budget_kb = 1 << 20;
+	struct buffer_size sizes[256] = { [7].needed_kb = 80000, [9].needed_kb = 40000 };
+
+	/* An even split would give each 4 MiB, which is half a second of the ten wanted. */
+	assert_within(plan_buffers(sizes, 256, budget_kb), budget_kb - 256, budget_kb);
+	assert_int_equal(sizes[7].planned_kb, 160000);
+	assert_int_equal(sizes[9].planned_kb, 80000);
+	assert_within(sizes[0].planned_kb, 1408, 4096);
+
+	/* With room to spare, the busiest thread can move to any CPU. */
+	plan_buffers(sizes, 8, budget_kb);
+	assert_int_equal(sizes[0].planned_kb, 80000);
+
+	/* Without enough, both reach back about equally far. */
+	assert_within(plan_buffers(sizes, 256, 100000), 99000, 100000);
+	assert_within(sizes[7].planned_kb * 100 / sizes[9].planned_kb, 198, 201);
+	assert_within(sizes[7].planned_kb, 49000, 51000);
+}
+
+TEST(a_fixed_buffer_keeps_its_size)
+{
+	struct buffer_size sizes[] = { { .now_kb = 1410, .needed_kb = 9000, .is_fixed = true },
+				       { .now_kb = 1410, .needed_kb = 9000 } };
+
+	assert_int_equal(plan_buffers(sizes, 2, 5000), 5000);
+	assert_int_equal(sizes[0].planned_kb, 1410);
+	plan_buffers(sizes, 2, 1000);
+	assert_int_equal(sizes[1].planned_kb, BUFFER_MIN_KB);
+}
+
 int main(void)
 {
-	return RUN_TESTS(CASE(a_guest_is_held_to_its_layout), CASE(a_guest_is_held_to_its_size),
-			 CASE(a_guest_sends_one_trigger_and_no_other_news),
-			 CASE(a_guest_without_triggers_cannot_end_a_recording),
-			 CASE(nohup_is_respected), CASE(pages_keep_their_cpu_and_order),
-			 CASE(the_agent_does_nothing_out_of_turn),
-			 CASE(no_setting_names_a_path_or_ends_a_command),
-			 CASE(a_capture_never_gets_an_earlier_ones_place), CASE(cpu_lists));
+	return RUN_TESTS(
+		CASE(a_guest_is_held_to_its_layout), CASE(a_guest_is_held_to_its_size),
+		CASE(a_guest_sends_one_trigger_and_no_other_news),
+		CASE(a_guest_without_triggers_cannot_end_a_recording), CASE(nohup_is_respected),
+		CASE(pages_keep_their_cpu_and_order), CASE(the_agent_does_nothing_out_of_turn),
+		CASE(no_setting_names_a_path_or_ends_a_command),
+		CASE(a_capture_never_gets_an_earlier_ones_place), CASE(cpu_lists),
+		CASE(each_buffer_is_sized_by_its_own_rate), CASE(a_fixed_buffer_keeps_its_size));
 }

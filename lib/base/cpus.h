@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Keeping off the CPUs that a machine has set aside. */
-#ifndef TRACER_CPUS_H
-#define TRACER_CPUS_H
+#ifndef BASE_CPUS_H
+#define BASE_CPUS_H
 
 #include <sched.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "base/io.h"
-#include "tracer/cpus.h"
+#include "base/cpus.h"
 
 #define MASK_CPUS (8 * sizeof(struct cpu_mask))
 
