@@ -170,6 +170,12 @@ static void print_text(const struct printer *printer, size_t count, int status)
 	print_notes(&explanation->notes);
 }
 
+static bool may_hide_late_one(const struct episodes *episodes, int64_t limit_ns)
+{
+	return span_width(episodes->unfinished.time) > limit_ns ||
+	       (episodes->lost_texts && limit_ns < TIME_LIMIT);
+}
+
 static int present(struct printer *printer, const struct arguments *arguments)
 {
 	struct explanation *explanation = &printer->explanation;
@@ -191,8 +197,7 @@ static int present(struct printer *printer, const struct arguments *arguments)
 		status = explanation->episodes.all.durations.max > printer->limit_ns
 				 ? STATUS_TOO_LATE
 				 : STATUS_OK;
-	if (status == STATUS_OK &&
-	    span_width(explanation->episodes.unfinished.time) > printer->limit_ns)
+	if (status == STATUS_OK && may_hide_late_one(&explanation->episodes, printer->limit_ns))
 		status = STATUS_CANNOT_TELL;
 	if (count && arguments->svg && chain_plot_write(explanation, arguments->svg))
 		return report_failure();

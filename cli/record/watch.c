@@ -19,6 +19,10 @@
 /* In memory, as the buffers were. */
 #define RESCUE_TEMPLATE "/dev/shm/tracesync-XXXXXX"
 
+/* From the process that has read a capture, after a tentative trigger. It is never an exit status.
+ */
+#define STATUS_NOTHING_LATE 100
+
 struct capture {
 	struct watcher *watcher;
 	char directory[PATH_MAX], path[PATH_MAX + 16];
@@ -122,21 +126,72 @@ static bool has_guest(const struct recording *recording, const char *name)
 }
 
 /* This process can no longer open the files by name, so it reads them anew through the pass's. */
+static int reopen(struct recording *recording, const struct recording *files,
+		  struct complete_span *span)
+{
+	vec_for_each(machine, &files->machines) {
+		if (recording_add(recording, machine->file->path, dup(machine->file->fd), false))
+			return -1;
+	}
+	recording_link_guests(recording);
+	return complete_span_find(span, recording);
+}
+
+/* The worst wakeup of the trigger's task around its time, or -1 if the capture cannot tell. */
+static int64_t worst_wakeup_ns(const struct watcher *watcher, const struct recording *files)
+{
+	struct recording_view view = { .request = VIEW_REQUEST(0, 0) };
+	struct episode_query query = { EPISODE_WAKEUP, .kept = 1 };
+	struct episodes episodes = { 0 };
+	struct complete_span span;
+	int64_t worst_ns = -1;
+
+	if (!reopen(&view.pass.recording, files, &span) && !span_is_empty(span.time) &&
+	    !may_lack_trigger(&span, watcher)) {
+		view.request.filter = trigger_filter(watcher, span.time);
+		if (!recording_view_start(&view, false) &&
+		    !episodes_find(&episodes, &view.replay, NULL, &query))
+			worst_ns = MAX(episodes.all.durations.max,
+				       span_width(episodes.unfinished.time));
+	}
+	progress_stop();
+	episodes_free(&episodes);
+	recording_view_close(&view);
+	return worst_ns;
+}
+
+/* Whether a wakeup may be over its limit. If one is, the tentative trigger becomes that wakeup. */
+static bool confirm_trigger(struct watcher *watcher, const struct recording *files)
+{
+	const struct request *request = &watcher->recorder->request;
+	int machine = (int)(watcher->triggering_guest - request->guests.at) + 1;
+	struct trigger *trigger = &watcher->trigger;
+
+	vec_for_each(given, &request->choices) {
+		int64_t worst_ns;
+
+		if (given->choice.kind != TRIGGER_WAKEUP ||
+		    (given->machine != machine && given->machine != ALL_GUESTS))
+			continue;
+		text_clean(trigger->task, sizeof(trigger->task), given->choice.text, SIZE_MAX);
+		worst_ns = worst_wakeup_ns(watcher, files);
+		if (worst_ns > given->choice.limit_ns)
+			trigger_set_late(trigger, worst_ns);
+		if (worst_ns > given->choice.limit_ns || worst_ns < 0)
+			return true;
+	}
+	return false;
+}
+
 static int present_capture(const struct capture *capture, const struct recording *files,
 			   json_t *json)
 {
 	struct recording_view view = { .request = VIEW_REQUEST(0, 0) };
 	struct recording *recording = &view.pass.recording;
 	struct complete_span span;
-	int ret = 0;
+	int ret = reopen(recording, files, &span);
 
-	vec_for_each(machine, &files->machines)
-		ret = ret ? ret
-			  : recording_add(recording, machine->file->path, dup(machine->file->fd),
-					  false);
 	if (!ret)
-		recording_link_guests(recording);
-	if (!ret && !(ret = complete_span_find(&span, recording)))
 		present_span(capture, &span, json);
 	if (!ret && !span_is_empty(span.time))
 		view.request.filter = trigger_filter(capture->watcher, span.time);
@@ -156,8 +211,12 @@ static int print_capture(const void *context, const struct pass *pass, const str
 {
 	const struct capture *capture = context;
 	json_t *json = NULL;
-	int status = present_summary(capture->watcher->recorder, pass, plan, &json);
+	int status;
 
+	if (capture->watcher->trigger.is_tentative &&
+	    !confirm_trigger(capture->watcher, &pass->recording))
+		return STATUS_NOTHING_LATE;
+	status = present_summary(capture->watcher->recorder, pass, plan, &json);
 	if (present_capture(capture, &pass->recording, json))
 		warn("the capture is saved, but cannot be explained: %s", failure());
 	return json ? print_json(json, status) : status;
@@ -171,11 +230,16 @@ static int store_in_directory(struct capture *capture)
 			   false);
 }
 
-static int synchronize(const struct capture *capture)
+static int synchronize(const struct capture *capture, const char *top)
 {
 	int status =
 		confined_pass(capture->watcher->recorder, progress_start, print_capture, capture);
 
+	if (status == STATUS_NOTHING_LATE) {
+		store_remove(capture->watcher, capture->path);
+		if (strcmp(capture->directory, top) != 0)
+			rmdir(capture->directory);
+	}
 	return status < 0 ? STATUS_CANNOT_TELL : status;
 }
 
@@ -193,7 +257,7 @@ static int try_saving(struct watcher *watcher, const char *top)
 
 	if (!capture_directory_make(top, watcher->recorder->request.count, capture.directory) &&
 	    !store_in_directory(&capture))
-		return synchronize(&capture);
+		return synchronize(&capture, top);
 	report_failure();
 	if (strcmp(capture.directory, top) != 0)
 		rmdir(capture.directory);
@@ -203,7 +267,8 @@ static int try_saving(struct watcher *watcher, const char *top)
 		report_failure();
 		return -1;
 	}
-	synchronize(&capture);
+	if (synchronize(&capture, top) == STATUS_NOTHING_LATE)
+		return STATUS_NOTHING_LATE;
 	warn("what the stopped buffers held is kept in memory, until a reboot. Make room, and fetch it with: mv %s %s/",
 	     capture.directory, quoted(top).text);
 	return STATUS_ERROR;
@@ -263,8 +328,12 @@ static int capture_one(struct watcher *watcher, const char *top)
 		return report_failure();
 	watcher_disarm(watcher);
 	if (!recorder->request.quiet || watcher->result == WAIT_LOST_GUEST)
-		warn("saving a capture; the trigger was on %s", trigger_text(watcher).text);
+		warn("%s a capture; the trigger was on %s",
+		     watcher->trigger.is_tentative ? "checking" : "saving",
+		     trigger_text(watcher).text);
 	status = save(watcher, top);
+	if (status == STATUS_NOTHING_LATE && !recorder->request.quiet)
+		warn("no wakeup in it was over its limit, so it is not kept");
 	while (recorder->notes.count > lasting_notes)
 		free(recorder->notes.at[--recorder->notes.count]);
 	return status;
@@ -279,8 +348,11 @@ static int watch(struct recorder *recorder)
 
 	for (int64_t done = 0; worst != STATUS_ERROR && done < MAX(recorder->request.count, 1);
 	     done++) {
-		int status = capture_one(&watcher, top);
+		int status;
 
+		do
+			status = capture_one(&watcher, top);
+		while (status == STATUS_NOTHING_LATE);
 		worst = worse_status(worst, MAX(status, STATUS_OK));
 		if (status < 0 || watcher.result == WAIT_COMMAND_ENDED)
 			break;

@@ -7,12 +7,14 @@
 
 #include <kbuffer.h>
 
+#include "base/cpus.h"
 #include "base/io.h"
 #include "base/vec.h"
 #include "clock/arch.h"
 #include "clock/instance.h"
 #include "clock/leftovers.h"
 
+#define EXPANDED_LABEL "(expanded: "
 #define MARK_TRIES 16
 #define DRAIN_LIMIT_NS (2 * NS_PER_S)
 
@@ -109,6 +111,23 @@ static int instance_set_clock(struct instance *instance, const char *clock)
 	return 0;
 }
 
+/*
+ * The top instance has two pages for each CPU until its first use, when the kernel expands them.
+ * Markers do not count as a use, and older kernels never do it once any instance was resized.
+ * Expanding runs a kworker on every CPU, isolated or not.
+ */
+static void expand_top_buffers(void)
+{
+	struct cpu_mask isolated = isolated_cpus();
+	char *size = tracefs_instance_file_read(NULL, "buffer_size_kb", NULL);
+	const char *expanded = size ? strstr(size, EXPANDED_LABEL) : NULL;
+
+	if (expanded && !CPU_COUNT_S(sizeof(isolated.sets), isolated.sets))
+		tracefs_instance_set_buffer_size(
+			NULL, strtoul(expanded + strlen(EXPANDED_LABEL), NULL, 10), -1);
+	free(size);
+}
+
 int instance_open(struct instance *instance, const char *clock)
 {
 	static atomic_int serial;
@@ -118,6 +137,7 @@ int instance_open(struct instance *instance, const char *clock)
 	if (instance_check_tracefs())
 		return -1;
 	remove_leftovers();
+	expand_top_buffers();
 	snprintf(name, sizeof(name), INSTANCE_PREFIX "%d-%d", getpid(), serial++);
 	instance->instance = tracefs_instance_create(name);
 	if (!instance->instance)

@@ -7,6 +7,9 @@
 
 #define MARKER_TRIGGERS "events/ftrace/print/trigger"
 
+/* No more of our triggers than this depend on each other in a row. */
+#define TRIGGER_CHAIN_MAX 8
+
 /* Missing files are no news here, and libtracefs would warn of them. */
 static char *read_if_there(struct tracefs_instance *instance, const char *path)
 {
@@ -29,40 +32,54 @@ bool top_instance_is_idle(void)
 }
 
 /* Appending matters: a plain write would first clear the file of everyone's lines. */
-static void remove_line(struct tracefs_instance *instance, const char *path, const char *line,
+static bool remove_line(struct tracefs_instance *instance, const char *path, const char *line,
 			size_t length)
 {
 	char *command;
+	bool is_removed;
 
 	if (asprintf(&command, "!%.*s", (int)length, line) < 0)
-		return;
-	tracefs_instance_file_append(instance, path, command);
+		return false;
+	is_removed = tracefs_instance_file_append(instance, path, command) >= 0;
 	free(command);
+	return is_removed;
 }
 
-static void remove_histograms(struct tracefs_instance *instance, const char *path, const char *with)
+/* Returns how many it removed. */
+static int remove_histograms(struct tracefs_instance *instance, const char *path, const char *with)
 {
 	char *lines = read_if_there(instance, path), *rest = lines, *line;
+	int count = 0;
 
 	while ((line = strsep(&rest, "\n"))) {
 		const char *state = strrchr(line, '[');
 
 		if (state && !strncmp(line, "hist:", strlen("hist:")) && strstr(line, with))
-			remove_line(instance, path, line, state - line);
+			count += remove_line(instance, path, line, state - line);
 	}
 	free(lines);
+	return count;
 }
 
+/* An event with a trigger is listed as on. The kernel keeps one whose variable another still uses.
+ */
 void remove_triggers(struct tracefs_instance *instance)
 {
-	/* Those that use a variable go before those that set it. */
-	static const char *const paths[] = { "events/sched/sched_switch/trigger",
-					     "events/sched/sched_waking/trigger",
-					     "events/timer/hrtimer_start/trigger",
-					     MARKER_TRIGGERS };
+	for (int round = 0, removed = 1; removed && round < TRIGGER_CHAIN_MAX; round++) {
+		char *lines = read_if_there(instance, "set_event"), *rest = lines, *event,
+		     path[256];
 
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
-		remove_histograms(instance, paths[i], "");
+		removed = 0;
+		while ((event = strsep(&rest, "\n"))) {
+			const char *system = strsep(&event, ":");
+
+			if (!event)
+				continue;
+			snprintf(path, sizeof(path), "events/%s/%s/trigger", system, event);
+			removed += remove_histograms(instance, path, "");
+		}
+		free(lines);
+	}
 }
 
 void shrink_buffers(struct tracefs_instance *instance, size_t size_kb)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "analyze/delay.h"
+#include "dat/markers.h"
 #include "explain/episodes.h"
 
 /* Past this many, the requests and spans that have ended are dropped from their table. */
@@ -337,6 +338,11 @@ static int see_marker(struct episode_finder *finder, const char *text, struct ep
 	const struct episode_query *query = finder->query;
 	bool starts = strstr(text, query->start_text), ends = strstr(text, query->end_text);
 
+	if (starts_with(text, MARKER_TEXT_LOST)) {
+		finder->episodes->lost_texts += mark.time.min >= finder->replay->filter.time.min &&
+						mark.time.min <= finder->replay->filter.time.max;
+		return 0;
+	}
 	/* One text may hold the other, as "request done" holds "request". */
 	if (starts && ends && strlen(query->start_text) != strlen(query->end_text)) {
 		starts = strlen(query->start_text) > strlen(query->end_text);

@@ -51,7 +51,7 @@ struct episodes {
 	struct episode
 		unfinished; /* the longest that the trace has no end of, up to its last event */
 	bool is_truncated; /* one that reaches into the filter's time has no start or no end */
-	uint64_t unpaired; /* markers */
+	uint64_t unpaired, lost_texts; /* markers */
 };
 
 /* Those that overlap the filter's time and pass it. @episodes is zeroed, and must be freed. */

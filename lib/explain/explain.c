@@ -188,6 +188,12 @@ int explain(struct explanation *explanation, struct replay *replay, struct event
 	    note(&explanation->notes, "%" PRIu64 " markers have no partner, and were left out",
 		 episodes->unpaired))
 		return -1;
+	if (episodes->lost_texts &&
+	    note(&explanation->notes,
+		 "the texts of %" PRIu64
+		 " markers were overwritten before the capture, so spans may be missing; raise the top instance's buffer_size_kb",
+		 episodes->lost_texts))
+		return -1;
 	if (span_width(episodes->unfinished.time) > episodes->all.durations.max &&
 	    note(&explanation->notes,
 		 "one of %s, from %s, has no end in the %s of trace after it, and may be the worst; record for longer",

@@ -96,6 +96,21 @@ static int add_profile_choices(const struct request *request, int machine,
 	return !machine && refills.filter[0] ? settings_add(settings, &refills) : 0;
 }
 
+/*
+ * While the host keeps a vCPU from running, a guest does not know of a packet that has come for it.
+ * Of a wakeup that is over its limit, the host's part or the guest's is over half of that.
+ */
+static int add_stall_trigger(const struct request *request, struct trace_settings *settings)
+{
+	struct choice stall = { TRIGGER_STALL, .limit_ns = TIME_LIMIT };
+
+	vec_for_each(given, &request->choices) {
+		if (given->choice.kind == TRIGGER_WAKEUP)
+			stall.limit_ns = MIN(stall.limit_ns, given->choice.limit_ns / 2);
+	}
+	return stall.limit_ns == TIME_LIMIT ? 0 : settings_add(settings, &stall);
+}
+
 int request_settings(const struct request *request, int machine, struct trace_settings *settings)
 {
 	int64_t buffer_kb =
@@ -114,7 +129,9 @@ int request_settings(const struct request *request, int machine, struct trace_se
 		    settings_add(settings, &given->choice))
 			return -1;
 	}
-	return add_profile_choices(request, machine, settings);
+	return (!machine && add_stall_trigger(request, settings))
+		       ? -1
+		       : add_profile_choices(request, machine, settings);
 }
 
 void request_free(struct request *request)

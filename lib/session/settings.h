@@ -17,6 +17,7 @@ enum choice_kind {
 	TRIGGER_EVENT,
 	TRIGGER_MARK,
 	TRIGGER_WAKEUP,
+	TRIGGER_STALL, /* of any vCPU on the host, which may have made a wakeup late */
 	CHOICE_KINDS,
 };
 
@@ -24,7 +25,7 @@ struct choice {
 	enum choice_kind kind;
 	char text[128]; /* events as -e names them, a marker's text, or a task's name */
 	char filter[512];
-	int64_t limit_ns; /* of a wakeup */
+	int64_t limit_ns; /* of a wakeup or a stall */
 };
 
 struct trace_settings {

@@ -87,9 +87,6 @@ static int open_marks(struct alarm *alarm, struct ring *ring, notes_t *notes)
 	alarm->has_marks = true;
 	alarm->polls_marks = !kernel_has_histograms();
 	read_new_marker(alarm);
-	/* The last of those who need it switches it off again. */
-	if (other_switched_top_on(getpid()))
-		synthetic_define(SWITCHED_ON_SUFFIX, SWITCHED_ON_FIELDS);
 	alarm->misses_marks = switch_top_on(!alarm->polls_marks);
 	if (alarm->misses_marks && note(notes, "%s", failure()))
 		return -1;
@@ -117,6 +114,15 @@ static int open_instance(struct alarm *alarm)
 	return alarm->fd < 0 ? fail("cannot open trace_pipe: %m") : 0;
 }
 
+static int open_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns, notes_t *notes)
+{
+	if (kernel_has_histograms() && !match_stalls(alarm, ring, limit_ns))
+		return 0;
+	return note(
+		notes,
+		"its kernel cannot time the stalls of vCPUs, which needs CONFIG_HIST_TRIGGERS and KVM's events; --wakeup misses a stall that delays a packet or another interrupt");
+}
+
 int alarm_open(struct alarm *alarm, struct ring *ring, const struct trace_settings *settings,
 	       notes_t *notes)
 {
@@ -134,8 +140,17 @@ int alarm_open(struct alarm *alarm, struct ring *ring, const struct trace_settin
 		if (choice->kind == TRIGGER_WAKEUP &&
 		    match_wakeup(alarm, ring, choice - settings->choices.at))
 			return -1;
+		if (choice->kind == TRIGGER_STALL &&
+		    open_stalls(alarm, ring, choice->limit_ns, notes))
+			return -1;
 	}
-	return find_mark(alarm, NULL) ? open_marks(alarm, ring, notes) : 0;
+	/* The last of those who need the top instance switches it off again. */
+	if (other_switched_top_on(getpid()))
+		synthetic_define(SWITCHED_ON_SUFFIX, SWITCHED_ON_FIELDS);
+	if (find_mark(alarm, NULL))
+		return open_marks(alarm, ring, notes);
+	switch_top_on(kernel_has_histograms());
+	return 0;
 }
 
 void alarm_close(struct alarm *alarm)
@@ -146,43 +161,56 @@ void alarm_close(struct alarm *alarm)
 		close(alarm->fd);
 	remove_triggers(alarm->instance.instance);
 	instance_close(&alarm->instance);
-	remove_synthetic_events();
+	vec_free(&alarm->stalls);
 }
 
 struct first_match {
+	struct alarm *alarm;
 	struct tep_event *event;
 	int64_t time_ns;
 	unsigned long long late_ns;
 };
 
+static bool is_synthetic(const struct tep_event *event, const char *suffix)
+{
+	return starts_with(event->name, synthetic_name(suffix).text);
+}
+
+/* A match that is sure goes before a tentative one. */
 static void see_match(void *context, struct tep_event *event, struct tep_record *record)
 {
 	struct first_match *match = context;
+	unsigned long long tid = 0;
 
-	if (match->event)
-		return;
-	*match = (struct first_match){ event, (int64_t)record->ts, 0 };
-	tep_get_field_val(NULL, event, "late_ns", record, &match->late_ns, 0);
+	if (is_synthetic(event, "stall")) {
+		tep_get_field_val(NULL, event, "pid", record, &tid, 0);
+		vec_push(&match->alarm->stalls,
+			 (struct vcpu_stall){ (int32_t)tid, (int64_t)record->ts });
+	} else if (!match->event ||
+		   (is_synthetic(match->event, "woken") && !is_synthetic(event, "woken"))) {
+		*match = (struct first_match){ match->alarm, event, (int64_t)record->ts, 0 };
+		tep_get_field_val(NULL, event, "late_ns", record, &match->late_ns, 0);
+	}
 }
 
 void alarm_read(struct alarm *alarm, struct trigger *trigger)
 {
-	struct short_text late = synthetic_name("late");
-	struct first_match match = { 0 };
+	struct first_match match = { .alarm = alarm };
 
 	instance_drain(&alarm->instance, see_match, &match);
 	if (!match.event)
 		return;
-	if (!strcmp(match.event->name, synthetic_name("mark").text)) {
+	if (is_synthetic(match.event, "mark")) {
 		describe_marker(alarm, read_new_marker(alarm), trigger);
-	} else if (!strncmp(match.event->name, late.text, strlen(late.text))) {
-		size_t index = strtoul(match.event->name + strlen(late.text), NULL, 10);
+	} else if (is_synthetic(match.event, "late") || is_synthetic(match.event, "woken")) {
+		const char *suffix = strrchr(match.event->name, '_');
+		size_t index = strtoul(suffix + strcspn(suffix, "0123456789"), NULL, 10);
 
-		trigger->late_ns = (int64_t)match.late_ns;
+		trigger->is_tentative =
+			(int64_t)match.late_ns <= alarm->settings->choices.at[index].limit_ns;
 		text_clean(trigger->task, sizeof(trigger->task),
 			   alarm->settings->choices.at[index].text, SIZE_MAX);
-		snprintf(trigger->text, sizeof(trigger->text), "%s woke up late by %s",
-			 trigger->task, duration_text(trigger->late_ns, 0).text);
+		trigger_set_late(trigger, (int64_t)match.late_ns);
 	} else {
 		snprintf(trigger->text, sizeof(trigger->text), "the event %s:%s",
 			 match.event->system, match.event->name);
@@ -198,8 +226,24 @@ int alarm_heartbeat(struct alarm *alarm, struct trigger *trigger)
 		describe_marker(alarm, true, trigger);
 		trigger->age_ns = HEARTBEAT_NS;
 	}
-	alarm->misses_marks = alarm->has_marks && switch_top_on(!alarm->polls_marks);
+	alarm->misses_marks = switch_top_on(kernel_has_histograms()) && alarm->has_marks;
 	return alarm->misses_marks && !missed_marks ? -1 : 0;
+}
+
+bool alarm_saw_other_wakeups(struct alarm *alarm)
+{
+	uint64_t before = alarm->other_wakeups;
+
+	if (alarm->instance.instance && kernel_has_histograms())
+		alarm->other_wakeups = count_other_wakeups(alarm);
+	return alarm->other_wakeups != before;
+}
+
+void trigger_set_late(struct trigger *trigger, int64_t late_ns)
+{
+	trigger->late_ns = late_ns;
+	snprintf(trigger->text, sizeof(trigger->text), "%s woke up late by %s", trigger->task,
+		 duration_text(late_ns, 0).text);
 }
 
 void trigger_put(struct writer *writer, const struct trigger *trigger)
@@ -208,6 +252,7 @@ void trigger_put(struct writer *writer, const struct trigger *trigger)
 	put_string(writer, trigger->task);
 	put_uint(writer, 8, trigger->age_ns);
 	put_uint(writer, 8, trigger->late_ns);
+	put_uint(writer, 1, trigger->is_tentative);
 }
 
 int trigger_get(struct reader *reader, struct trigger *trigger)
@@ -216,6 +261,7 @@ int trigger_get(struct reader *reader, struct trigger *trigger)
 	get_text(reader, trigger->task, sizeof(trigger->task));
 	trigger->age_ns = get_time(reader);
 	trigger->late_ns = get_time(reader);
+	trigger->is_tentative = get_uint(reader, 1);
 	if (!reader->failed && trigger->text[0] && trigger->age_ns >= 0)
 		return 0;
 	*trigger = (struct trigger){ 0 };

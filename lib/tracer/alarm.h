@@ -16,12 +16,18 @@ struct trigger {
 	char task[TASK_NAME_SIZE]; /* that woke up late */
 	int64_t late_ns; /* by how much, also from cyclictest's marker; or 0 */
 	int64_t age_ns; /* when it was noticed, at most */
+	bool is_tentative; /* only the capture can tell whether a wakeup was over its limit */
 };
 
 struct alarm {
 	struct instance instance;
 	const struct trace_settings *settings;
 	int fd; /* readable after a match; -1 if the kernel has nothing to match */
+	VEC(struct vcpu_stall {
+		int32_t tid;
+		int64_t end_mono_ns;
+	}) stalls; /* on the host, until the caller empties it */
+	uint64_t other_wakeups; /* in a guest, at the last heartbeat */
 	bool has_marks, polls_marks, misses_marks;
 	char old_marker[512]; /* the last matching line that was there before */
 };
@@ -36,6 +42,12 @@ void alarm_read(struct alarm *alarm, struct trigger *trigger);
 
 /* It fails when the top instance has just stopped taking markers. */
 int alarm_heartbeat(struct alarm *alarm, struct trigger *trigger);
+
+/* Whether something other than its timer has woken a watched task since the last call. */
+bool alarm_saw_other_wakeups(struct alarm *alarm);
+
+/* It says that the task, which is set, woke up that late. */
+void trigger_set_late(struct trigger *trigger, int64_t late_ns);
 
 void trigger_put(struct writer *writer, const struct trigger *trigger);
 int trigger_get(struct reader *reader, struct trigger *trigger);

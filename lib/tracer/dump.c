@@ -8,6 +8,7 @@
 
 struct dumper {
 	const struct ring *ring;
+	const struct markers *markers;
 	dump_fn put;
 	void *context;
 	struct writer content;
@@ -142,6 +143,7 @@ static int dump_cpu(struct dumper *dumper, int cpu)
 	int64_t page_size = getpagesize(),
 		left = dumper->ring->sizes.at[cpu].now_kb * 1024 / page_size * 9 / 8 + 4;
 	struct tracefs_cpu *reader = tracefs_cpu_open(dumper->ring->instance.instance, cpu, true);
+	struct marker_texts texts = { .cpu = cpu };
 	int ret, size = 0;
 	uint8_t *page;
 
@@ -152,17 +154,23 @@ static int dump_cpu(struct dumper *dumper, int cpu)
 	if (tracefs_cpu_read_size(reader) > page_size)
 		ret = fail("its trace buffer has sub-buffers larger than a page");
 	while (!ret && left-- && (size = tracefs_cpu_read(reader, page, true)) > 0)
-		ret = dumper->put(dumper->context, STREAM_FIRST_CPU + cpu, page, page_size);
+		ret = markers_fill_page(dumper->markers, &texts, page)
+			      ?: dumper->put(dumper->context, STREAM_FIRST_CPU + cpu, page,
+					     page_size);
 	if (size < 0)
 		ret = check_no_events(cpu);
 	tracefs_cpu_close(reader);
+	marker_texts_free(&texts);
 	free(page);
 	return ret;
 }
 
-int dump_ring(const struct ring *ring, unsigned int flags, dump_fn put, void *context)
+int dump_ring(const struct ring *ring, const struct markers *markers, unsigned int flags,
+	      dump_fn put, void *context)
 {
-	struct dumper dumper = { ring, put, context, { .big_endian = dump_layout().big_endian } };
+	struct dumper dumper = {
+		ring, markers, put, context, { .big_endian = dump_layout().big_endian }
+	};
 	int ret =
 		(flags & DUMP_FIRST && dump_formats(&dumper)) ||
 				(flags & DUMP_LAST && (dump_stats(&dumper) || dump_names(&dumper)))

@@ -4,7 +4,7 @@
 #define TRACER_DUMP_H
 
 #include "dat/spool.h"
-#include "tracer/ring.h"
+#include "tracer/markers.h"
 
 enum dump_flag {
 	DUMP_FIRST = 1, /* with the formats */
@@ -17,6 +17,7 @@ typedef int (*dump_fn)(void *context, uint32_t stream, const void *data, size_t 
 struct dat_layout dump_layout(void);
 
 /* It consumes the pages that are there. */
-int dump_ring(const struct ring *ring, unsigned int flags, dump_fn put, void *context);
+int dump_ring(const struct ring *ring, const struct markers *markers, unsigned int flags,
+	      dump_fn put, void *context);
 
 #endif

@@ -13,6 +13,8 @@
 /* A histogram never forgets a key, and stops at this many. */
 #define THREADS_MAX "8192"
 
+#define HITS_LABEL "\n    Hits: "
+
 #define NAP_NS 100000
 
 bool kernel_has_histograms(void)
@@ -51,9 +53,7 @@ static int enable_synthetic(struct alarm *alarm, struct ring *ring, const char *
 		       : 0;
 }
 
-PRINTF_LIKE(3, 4)
-static int add_histogram(struct tracefs_instance *instance, const char *event, const char *format,
-			 ...)
+int add_histogram(struct tracefs_instance *instance, const char *event, const char *format, ...)
 {
 	char command[COMMAND_MAX], path[128], *error;
 	const char *reason;
@@ -151,41 +151,119 @@ static int add_latency(struct alarm *alarm, size_t index, const char *variable, 
 		index, alarm->settings->choices.at[index].text);
 }
 
+/* A task that wakes before its timer is due has a negative lateness, which is a huge u64. */
+static int define_lateness(struct alarm *alarm, struct ring *ring, const char *suffix,
+			   int64_t limit_ns)
+{
+	char filter[96];
+
+	snprintf(filter, sizeof(filter), "late_ns > %" PRId64 " && late_ns < %" PRId64, limit_ns,
+		 TIME_LIMIT);
+	return synthetic_define(suffix, "u64 late_ns; pid_t pid")
+		       ?: enable_synthetic(alarm, ring, suffix, filter);
+}
+
 /*
  * A host's stall delays the guest's timer interrupt, and so the wakeup itself. So lateness counts
  * from when the task's timer was due, as well as from its wakeup.
+ *
+ * The kernel runs an event's triggers in the order in which they were added, and a variable is
+ * gone once it has been read. So a timer that was due uses up "other" before that is measured.
  */
 int match_wakeup(struct alarm *alarm, struct ring *ring, size_t index)
 {
 	const struct choice *choice = &alarm->settings->choices.at[index];
 	struct tracefs_instance *instance = alarm->instance.instance;
 	unsigned long long function = find_wakeup_function();
-	char suffix[32], filter[96];
+	char late[32], woken[32], late_event[128];
 
 	if (!function)
 		return fail("its kernel does not show the timers of sleeping tasks; use --mark");
-	snprintf(suffix, sizeof(suffix), "late%zu", index);
-	/* A task that wakes before its timer is due has a negative lateness. */
-	snprintf(filter, sizeof(filter), "late_ns > %" PRId64 " && late_ns < %" PRId64,
-		 choice->limit_ns, TIME_LIMIT);
-	if (synthetic_define(suffix, "u64 late_ns; pid_t pid") ||
-	    enable_synthetic(alarm, ring, suffix, filter) ||
+	snprintf(late, sizeof(late), "late%zu", index);
+	snprintf(woken, sizeof(woken), "woken%zu", index);
+	snprintf(late_event, sizeof(late_event), "synthetic/%s", synthetic_name(late).text);
+	if (define_lateness(alarm, ring, late, choice->limit_ns) ||
+	    define_lateness(alarm, ring, woken, choice->limit_ns / 2) ||
 	    add_histogram(instance, "timer/hrtimer_start",
 			  "hist:keys=common_pid:due%zu=expires:size=" THREADS_MAX
 			  " if comm == \"%s\" && function == 0x%llx",
 			  index, choice->text, function) ||
-	    add_histogram(instance, "sched/sched_waking",
-			  "hist:keys=pid:woken%zu=common_timestamp:size=" THREADS_MAX
-			  ":clock=mono if comm == \"%s\"",
-			  index, choice->text) ||
-	    add_latency(alarm, index, "due", "timer.hrtimer_start", suffix) ||
-	    add_latency(alarm, index, "woken", "sched.sched_waking", suffix))
+	    add_histogram(
+		    instance, "sched/sched_waking",
+		    "hist:keys=pid:woken%zu=common_timestamp,other%zu=common_timestamp:size=" THREADS_MAX
+		    ":clock=mono if comm == \"%s\"",
+		    index, index, choice->text) ||
+	    add_histogram(instance, late_event,
+			  "hist:keys=pid:by_timer%zu=common_timestamp-$other%zu:size=" THREADS_MAX
+			  ":clock=mono if late_ns < %" PRId64,
+			  index, index, TIME_LIMIT) ||
+	    add_latency(alarm, index, "due", "timer.hrtimer_start", late) ||
+	    add_latency(alarm, index, "other", "sched.sched_waking", woken) ||
+	    add_latency(alarm, index, "woken", "sched.sched_waking", late))
 		return -1;
 	/* A task can be woken while it still runs. Using that time up keeps it from a later switch.
 	 */
 	return add_histogram(
 		instance, "sched/sched_switch",
-		"hist:keys=prev_pid:unused%zu=common_timestamp-$woken%zu:size=" THREADS_MAX
+		"hist:keys=prev_pid:unused%zu=common_timestamp-$woken%zu,unused_other%zu=common_timestamp-$other%zu:size=" THREADS_MAX
 		":clock=mono if prev_comm == \"%s\"",
-		index, index, choice->text);
+		index, index, index, index, choice->text);
+}
+
+/* A histogram counts an event only if the variables that it reads were set. */
+uint64_t count_other_wakeups(const struct alarm *alarm)
+{
+	char *text = tracefs_event_file_read(alarm->instance.instance, "sched", "sched_switch",
+					     "hist", NULL);
+	uint64_t count = 0;
+
+	for (const char *at = text;
+	     at && (at = strstr(at, ":since_other")) && (at = strstr(at, HITS_LABEL));)
+		count += strtoull(at + strlen(HITS_LABEL), NULL, 10);
+	free(text);
+	return count;
+}
+
+/*
+ * A vCPU's wait starts at its exit, unless it then halts; at its thread's wakeup; or where that
+ * thread is preempted. Only a vCPU's thread has an exit, so reading a variable that the exit set
+ * keeps all other threads out of the histograms.
+ */
+int match_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns)
+{
+	static const struct {
+		const char *event, *name, *histogram, *filter;
+	} starts[] = {
+		{ "kvm.kvm_exit", "exited",
+		  "keys=common_pid:exited=common_timestamp,may_wake=common_timestamp,may_leave=common_timestamp",
+		  "" },
+		{ "sched.sched_waking", "kicked",
+		  "keys=pid:kicked=common_timestamp,slept=common_timestamp-$may_wake", "" },
+		/* The low byte has the states of sleep. */
+		{ "sched.sched_switch", "preempted",
+		  "keys=prev_pid:preempted=common_timestamp,ran=common_timestamp-$may_leave",
+		  " if !(prev_state & 0xff)" },
+	};
+	struct tracefs_instance *instance = alarm->instance.instance;
+	int ret = define_lateness(alarm, ring, "stall", limit_ns);
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(starts); i++) {
+		char event[32];
+
+		snprintf(event, sizeof(event), "%s", starts[i].event);
+		*strchr(event, '.') = '/';
+		ret = add_histogram(instance, event, "hist:%s:size=" THREADS_MAX ":clock=mono%s",
+				    starts[i].histogram, starts[i].filter)
+			      ?: add_histogram(
+					 instance, "kvm/kvm_entry",
+					 "hist:keys=common_pid:since_%s=common_timestamp-$%s:size=" THREADS_MAX
+					 ":clock=mono:onmatch(%s).trace(%s,$since_%s,common_pid)",
+					 starts[i].name, starts[i].name, starts[i].event,
+					 synthetic_name("stall").text, starts[i].name);
+	}
+	return ret
+		       ?: add_histogram(
+				  instance, "kvm/kvm_vcpu_wakeup",
+				  "hist:keys=common_pid:halted=common_timestamp-$exited:size=" THREADS_MAX
+				  ":clock=mono");
 }

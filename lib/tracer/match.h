@@ -11,8 +11,23 @@ bool kernel_has_histograms(void);
 struct short_text synthetic_name(const char *suffix);
 int synthetic_define(const char *suffix, const char *fields);
 
-/* The events' names end in "mark", and in "late" and the @index of the choice. */
+/* @event is SYSTEM/NAME. */
+PRINTF_LIKE(3, 4)
+int add_histogram(struct tracefs_instance *instance, const char *event, const char *format, ...);
+
+/* Its synthetic event's name ends in "mark". */
 int match_marks(struct alarm *alarm, struct ring *ring);
+
+/*
+ * Of its events, "late" and the choice's @index is a wakeup over the limit. "woken" and the index
+ * is one over half the limit that was not the task's own timer's, so the host may have added to it.
+ */
 int match_wakeup(struct alarm *alarm, struct ring *ring, size_t index);
+
+/* How often the tasks of all such triggers have been woken by something other than their timers. */
+uint64_t count_other_wakeups(const struct alarm *alarm);
+
+/* Its event, "stall", says that a vCPU's thread wanted to enter its guest for @limit_ns. */
+int match_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns);
 
 #endif

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "base/io.h"
+#include "clock/leftovers.h"
 #include "tracer/tracer.h"
 
 #define SETTLE_MS 500
@@ -16,6 +17,7 @@ int tracer_start(struct tracer *tracer, const char *clock, notes_t *notes)
 {
 	tracer->may_grow = tracer->settings.keep_ns;
 	if (ring_open(&tracer->ring, clock, &tracer->settings, notes) ||
+	    markers_open(&tracer->markers, &tracer->ring, notes) ||
 	    alarm_open(&tracer->alarm, &tracer->ring, &tracer->settings, notes))
 		return -1;
 	tracer->is_running = true;
@@ -24,8 +26,13 @@ int tracer_start(struct tracer *tracer, const char *clock, notes_t *notes)
 
 void tracer_close(struct tracer *tracer)
 {
+	bool has_started = tracer->ring.instance.instance;
+
 	ring_close(&tracer->ring);
+	markers_close(&tracer->markers);
 	alarm_close(&tracer->alarm);
+	if (has_started)
+		remove_synthetic_events();
 	vec_free(&tracer->settings.choices);
 	*tracer = (struct tracer){ 0 };
 }

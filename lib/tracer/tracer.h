@@ -9,6 +9,7 @@
 struct tracer {
 	struct trace_settings settings;
 	struct ring ring;
+	struct markers markers;
 	struct alarm alarm;
 	struct trigger trigger;
 	bool is_running, may_grow, was_short;

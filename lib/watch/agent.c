@@ -111,13 +111,16 @@ static int handle(struct server *server, enum wire_type type, struct writer *ans
 	if (type == WIRE_START && server->clock[0])
 		return start(server, answer);
 	if (type == WIRE_FETCH && server->has_started)
-		return dump_ring(&server->tracer.ring, get_uint(&server->wire.payload, 1),
-				 send_data, &server->wire);
+		return dump_ring(&server->tracer.ring, &server->tracer.markers,
+				 get_uint(&server->wire.payload, 1), send_data, &server->wire);
 	if (type != WIRE_HEARTBEAT && type != WIRE_STOP)
 		return fail("the host sent an unexpected frame");
-	if (type == WIRE_STOP)
+	if (type == WIRE_STOP) {
 		tracer_stop(&server->tracer);
-	else if (tracer_heartbeat(&server->tracer))
+		return 0;
+	}
+	put_uint(answer, 1, alarm_saw_other_wakeups(&server->tracer.alarm));
+	if (tracer_heartbeat(&server->tracer))
 		put_string(answer, failure());
 	return 0;
 }

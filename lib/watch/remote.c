@@ -42,7 +42,10 @@ static int take_news(struct remote *remote)
 		return trigger_get(&remote->wire.payload, &remote->trigger);
 	if (remote->wire.type != WIRE_HEARTBEAT || !remote->asked_ns)
 		return fail("it sent a frame that was not asked for");
+	remote->answered_ns = remote->asked_ns;
 	remote->asked_ns = 0;
+	if (get_uint(&remote->wire.payload, 1))
+		remote->other_wakeup_ns = monotonic_ns();
 	if (remote->wire.payload.left)
 		get_text(&remote->wire.payload, remote->warning, sizeof(remote->warning));
 	return 0;

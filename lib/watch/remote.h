@@ -22,6 +22,11 @@ struct remote {
 	uint64_t trace_id;
 	int64_t buffer_kb; /* of all CPUs, at the start */
 	int64_t asked_ns; /* for a heartbeat that is still to come, or 0 */
+	int64_t answered_ns; /* when the last heartbeat that came was asked for */
+	int64_t other_wakeup_ns; /* when one last said that not its timer had woken a watched task
+				  */
+	struct span
+		stalls_ns; /* the ends of its vCPUs' stalls that are still to be judged; or zero */
 	int64_t retry_ns; /* after a start that failed */
 	char warning[160]; /* from a heartbeat, until the caller clears it */
 	bool is_connected, has_plugin, has_prober, may_trigger;

@@ -63,6 +63,16 @@ int store_files(struct watcher *watcher, const char *path, bool replaces)
 	return ret;
 }
 
+void store_remove(const struct watcher *watcher, const char *path)
+{
+	vec_for_each(remote, &watcher->remotes) {
+		if (spool_has_formats(&remote->spool))
+			unlink(guest_file_path(path, remote->guest->name).text);
+	}
+	unlink(path);
+	journals_remove(journal_directory(path).text, NULL);
+}
+
 int capture_directory_check(const char *top)
 {
 	struct stat status;

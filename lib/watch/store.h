@@ -11,6 +11,9 @@
  */
 int store_files(struct watcher *watcher, const char *path, bool replaces);
 
+/* Undo that. */
+void store_remove(const struct watcher *watcher, const char *path);
+
 /* Create @top if need be, and check that captures can be written there. */
 int capture_directory_check(const char *top);
 

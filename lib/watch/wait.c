@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/cpus.h"
 #include "watch/machines.h"
+#include "watch/stalls.h"
 
 #define FETCH_INTERVAL_NS (200 * NS_PER_MS)
 
@@ -101,12 +102,18 @@ static void listen_to(struct waiter *waiter, struct remote *remote, bool is_read
 {
 	if (is_readable && remote_listen(remote)) {
 		lose(waiter, remote, false);
-	} else if (remote->trigger.text[0]) {
+		return;
+	}
+	stalls_judge(waiter->watcher, remote);
+	if (remote->trigger.text[0]) {
 		end_wait(waiter, WAIT_TRIGGERED, remote, "%s", remote->trigger.text);
 	} else if (monotonic_ns() >= hang_time_ns(waiter, remote)) {
 		failure_set("no answer for %s",
 			    duration_text(waiter->request->timeout_ms * NS_PER_MS, 0).text);
 		lose(waiter, remote, true);
+	} else if (monotonic_ns() >= stalls_question_ns(waiter->watcher, remote) &&
+		   remote_ask(remote, WIRE_HEARTBEAT)) {
+		lose(waiter, remote, false);
 	}
 }
 
@@ -173,6 +180,7 @@ static void sleep_until_news(struct waiter *waiter)
 		*fd++ = (struct pollfd){ remote->is_connected ? remote->wire.fd : -1, POLLIN, 0 };
 		/* A trigger can come in the midst of another exchange. */
 		due_ns = remote->trigger.text[0] ? 0 : MIN(due_ns, hang_time_ns(waiter, remote));
+		due_ns = MIN(due_ns, stalls_question_ns(watcher, remote));
 	}
 	due_ns = watcher->tracer.trigger.text[0] ? 0 : due_ns;
 	poll(waiter->fds, fd - waiter->fds,
@@ -187,6 +195,7 @@ static int wait_once(struct waiter *waiter)
 	sleep_until_news(waiter);
 	if (waiter->fds[1].revents)
 		tracer_wake(&watcher->tracer);
+	stalls_assign(watcher);
 	if (watcher->tracer.trigger.text[0])
 		end_wait(waiter, WAIT_TRIGGERED, NULL, "%s", watcher->tracer.trigger.text);
 	vec_for_each(remote, &watcher->remotes)

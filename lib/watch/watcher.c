@@ -274,7 +274,8 @@ int fetch_all(struct watcher *watcher, bool is_last)
 	unsigned int flags = (watcher->has_dumped ? 0 : DUMP_FIRST) | (is_last ? DUMP_LAST : 0);
 
 	watcher->has_dumped = true;
-	if (dump_ring(&watcher->tracer.ring, flags, spool_put, &watcher->spool) ||
+	if (dump_ring(&watcher->tracer.ring, &watcher->tracer.markers, flags, spool_put,
+		      &watcher->spool) ||
 	    spool_flush(&watcher->spool))
 		return fail("the host: %s", failure());
 	vec_for_each(remote, &watcher->remotes) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The lab's incidents: each makes a guest late in one known way, and prints what it measured. */
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -80,8 +81,10 @@ static int play(long nap_us, long ms)
 	return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 80 }) || naps(nap_us, ms);
 }
 
-/* Call @step for @ms, and print the sum and the longest of its times in nanoseconds, and their
- * count. */
+static long step_pause_us;
+
+/* Call @step for @ms. Print the sum and the longest of its times in nanoseconds, and their count.
+ */
 static int time_steps(int (*step)(void), long ms)
 {
 	long long sum_ns = 0, worst_ns = 0, count = 0;
@@ -96,6 +99,8 @@ static int time_steps(int (*step)(void), long ms)
 		sum_ns += took_ns;
 		count++;
 		worst_ns = took_ns > worst_ns ? took_ns : worst_ns;
+		if (step_pause_us)
+			usleep(step_pause_us);
 	}
 	return printf("%lld %lld %lld\n", sum_ns, worst_ns, count) < 0;
 }
@@ -129,6 +134,43 @@ static int serve(long ms, long unused)
 	disk = open("/dev/vda", O_RDONLY | O_DIRECT);
 	marker = open("/sys/kernel/tracing/trace_marker", O_WRONLY);
 	return time_steps(serve_request, ms);
+}
+
+#define ECHO_PORT 7
+
+static int link_socket;
+
+static int respond(long unused, long also_unused)
+{
+	struct sockaddr_in peer = { .sin_family = AF_INET, .sin_port = htons(ECHO_PORT) };
+	socklen_t size = sizeof(peer);
+
+	(void)unused;
+	(void)also_unused;
+	link_socket = socket(AF_INET, SOCK_DGRAM, 0);
+	if (bind(link_socket, (struct sockaddr *)&peer, size))
+		return 1;
+	while (recvfrom(link_socket, page, 1, 0, (struct sockaddr *)&peer, &size) == 1)
+		sendto(link_socket, page, 1, 0, (struct sockaddr *)&peer, size);
+	return 1;
+}
+
+static int ask_once(void)
+{
+	return write(link_socket, page, 1) != 1 || read(link_socket, page, 1) != 1;
+}
+
+/* The guest's address is the one that network_up gives it. */
+static int ask(long pause_us, long ms)
+{
+	struct sockaddr_in guest = { .sin_family = AF_INET,
+				     .sin_port = htons(ECHO_PORT),
+				     .sin_addr = { inet_addr("10.0.0.2") } };
+
+	link_socket = socket(AF_INET, SOCK_DGRAM, 0);
+	step_pause_us = pause_us;
+	return connect(link_socket, (struct sockaddr *)&guest, sizeof(guest)) ||
+	       time_steps(ask_once, ms);
 }
 
 static int take_lock(void)
@@ -226,6 +268,7 @@ int main(int argc, char **argv)
 		{ "lock", "MS HAS_PARTNER", lock }, { "ipi", "MS HAS_PARTNER", ipi },
 		{ "port", "NUMBER COUNT", port },   { "msr", "NUMBER COUNT", msr },
 		{ "mmio", "ADDRESS COUNT", mmio },  { "touch", "PAGES 0", touch },
+		{ "respond", "0 0", respond },	    { "ask", "PAUSE_US MS", ask },
 	};
 	size_t count = sizeof(incidents) / sizeof(*incidents);
 

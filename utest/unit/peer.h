@@ -96,6 +96,7 @@ static inline void put_trigger(struct writer *out, const char *text)
 	put_string(out, "task");
 	put_uint(out, 8, 1000);
 	put_uint(out, 8, 2000);
+	put_uint(out, 1, 0);
 	block_end(out, begin);
 }
 

@@ -262,14 +262,43 @@ TEST(a_fixed_buffer_keeps_its_size)
 	assert_int_equal(sizes[1].planned_kb, BUFFER_MIN_KB);
 }
 
+#define MARKER_LINE(time, text) " app-7 [000] ..... " time ": tracing_mark_write: " text "\n"
+
+TEST(each_marker_gets_its_own_text)
+{
+	struct marker_texts texts = { 0 };
+
+	assert_ok(marker_texts_parse(
+		&texts, strdup("# tracer: nop\n" MARKER_LINE("4.000001", "before the capture")
+				       MARKER_LINE("5.000010", "a: 1") MARKER_LINE("5.000010", "b")
+					       MARKER_LINE("5.000020", "c"))));
+	assert_string_equal(marker_texts_take(&texts, 5000010100), "a: 1");
+	assert_string_equal(marker_texts_take(&texts, 5000010400), "b");
+	assert_string_equal(marker_texts_take(&texts, 5000021000), "c");
+	assert_null(marker_texts_take(&texts, 5000030000));
+	marker_texts_free(&texts);
+}
+
+TEST(an_overwritten_marker_gets_no_later_text)
+{
+	struct marker_texts texts = { 0 };
+
+	assert_ok(marker_texts_parse(&texts, strdup(MARKER_LINE("9000", "kept"))));
+	assert_null(marker_texts_take(&texts, 8000));
+	assert_string_equal(marker_texts_take(&texts, 9050), "kept");
+	marker_texts_free(&texts);
+}
+
 int main(void)
 {
-	return RUN_TESTS(
-		CASE(a_guest_is_held_to_its_layout), CASE(a_guest_is_held_to_its_size),
-		CASE(a_guest_sends_one_trigger_and_no_other_news),
-		CASE(a_guest_without_triggers_cannot_end_a_recording), CASE(nohup_is_respected),
-		CASE(pages_keep_their_cpu_and_order), CASE(the_agent_does_nothing_out_of_turn),
-		CASE(no_setting_names_a_path_or_ends_a_command),
-		CASE(a_capture_never_gets_an_earlier_ones_place), CASE(cpu_lists),
-		CASE(each_buffer_is_sized_by_its_own_rate), CASE(a_fixed_buffer_keeps_its_size));
+	return RUN_TESTS(CASE(a_guest_is_held_to_its_layout), CASE(a_guest_is_held_to_its_size),
+			 CASE(a_guest_sends_one_trigger_and_no_other_news),
+			 CASE(a_guest_without_triggers_cannot_end_a_recording),
+			 CASE(nohup_is_respected), CASE(pages_keep_their_cpu_and_order),
+			 CASE(the_agent_does_nothing_out_of_turn),
+			 CASE(no_setting_names_a_path_or_ends_a_command),
+			 CASE(a_capture_never_gets_an_earlier_ones_place), CASE(cpu_lists),
+			 CASE(each_buffer_is_sized_by_its_own_rate),
+			 CASE(a_fixed_buffer_keeps_its_size), CASE(each_marker_gets_its_own_text),
+			 CASE(an_overwritten_marker_gets_no_later_text));
 }

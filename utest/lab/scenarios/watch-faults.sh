@@ -90,6 +90,8 @@ isolated() {
 	watching isolated "sleep 6; mark 3 needle" --tsync-interval 1000 --mark needle -A 3
 	watching hung-probe 'sleep 2; monitor 3 stop; until_said "saving a capture"; monitor 3 cont' --tsync-interval 1000 -A 3
 	watching starved "in_guest 3 '$hog'; sleep 2; kill -USR1 \$watch_pid" -A 3
+	# The hog still polls, so a kworker that arming waited for would never run.
+	watching polled 'kill -USR1 $watch_pid' -A 3
 }
 
 inside() {
@@ -154,4 +156,5 @@ judge() {
 	expect "a hang between probes is called one" has hung-probe/output "trigger was on guest 3: it hangs"
 	expect "a CPU that no probe gets is named" has starved/output "its trace is whole, but the probes after it failed"
 	expect "and that trace is saved and in place" none_misplaced starved
+	expect "arming waits for no CPU that a real-time task polls on" has polled/output "waiting for a trigger"
 }
