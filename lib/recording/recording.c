@@ -92,13 +92,12 @@ static int host_likeness(const struct recording *recording, const struct machine
 	return machine->timing.guests.count ? 2 : !machine->timing.shift.cpus.count;
 }
 
-/* Returns 1 if it has a kvm_exit event, 0, or -1. */
-static int runs_guests(const struct machine *machine)
+/* Returns 1 if the machine has an event of that name, 0, or -1. */
+static int has_event(const struct machine *machine, const char *name)
 {
-	static const char *const names[] = { "kvm_exit", NULL };
-	struct tep_handle *tep = dat_load_formats(machine->file, names);
+	struct tep_handle *tep = dat_load_formats(machine->file, (const char *[]){ name, NULL });
 	struct unpacker unpacker = { 0 };
-	int type = tep ? dat_event_type(tep, names[0]) : -1, ret = tep ? 0 : -1;
+	int type = tep ? dat_event_type(tep, name) : -1, ret = tep ? 0 : -1;
 
 	tep_free(tep);
 	vec_for_each(buffer, &machine->file->buffers) {
@@ -114,6 +113,24 @@ static int runs_guests(const struct machine *machine)
 		}
 	}
 	unpacker_free(&unpacker);
+	return ret;
+}
+
+/* Returns 1 if it has exits from a guest, 0, or -1. */
+static int runs_guests(const struct machine *machine)
+{
+	static const struct {
+		const char *processor, *exit;
+	} unsupported[] = { { "POWER", "kvm_guest_exit" }, { "s390", "kvm_s390_sie_exit" } };
+	int ret = has_event(machine, "kvm_exit");
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(unsupported); i++) {
+		ret = has_event(machine, unsupported[i].exit);
+		if (ret > 0)
+			return fail(
+				"%s: %s's KVM events are not supported, only those of x86 and arm64",
+				machine->file->path, unsupported[i].processor);
+	}
 	return ret;
 }
 

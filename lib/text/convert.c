@@ -5,22 +5,18 @@
 
 #include "base/io.h"
 #include "text/convert.h"
-#include "text/lines.h"
 #include "text/machine.h"
+#include "text/unwrap.h"
 
 #define NOT_A_TRACE "not a trace.dat file, nor the text of ftrace, trace-cmd report or perf script"
 #define UNPACK_IT "if it is compressed or in an archive, unpack it"
 
-#define WRAPPED_BYTES_MAX 1024
-
 struct converter {
-	struct lines lines;
+	struct unwrapper text;
 	VEC(struct text_machine) machines;
 	struct text_context context;
 	uint64_t event_count, strange_count, first_strange_number;
 	char first_strange[80];
-	char unread[WRAPPED_BYTES_MAX]; /* the last line, if it has an event that may go on */
-	bool unread_is_lost;
 	struct span time; /* of the events since the last omission */
 	uint64_t last_event_line, events_in_a_row, first_omission_line;
 };
@@ -51,14 +47,6 @@ static struct text_machine *find_machine(struct converter *converter, struct pie
 	}
 	machine = vec_add(&converter->machines);
 	return !machine || text_machine_open(machine, label) ? NULL : machine;
-}
-
-/* ftrace's "CPU:1 [LOST 5 EVENTS]", trace-cmd's "CPU:1 [5 EVENTS DROPPED]", and the start of a
- * wrapped buffer. */
-static bool tells_of_loss(const char *line, uint64_t *cpu)
-{
-	return (strstr(line, "EVENTS") && number_after(line, "CPU:", 10, cpu)) ||
-	       (strstr(line, " buffer started") && number_after(line, "# CPU ", 10, cpu));
 }
 
 static void note_omission(struct converter *converter, uint64_t line)
@@ -96,14 +84,14 @@ static int take_other_line(struct converter *converter, const char *line)
 	uint64_t number, written;
 	struct text_machine *machine;
 	const char *loss = strstr(line, "CPU:");
-	bool is_loss = tells_of_loss(line, &number);
+	bool is_loss = line_tells_of_loss(line, &number);
 
 	rest.length = is_loss && loss ? (size_t)(loss - line) : rest.length;
 	line_prefixes_parse(&rest, is_loss && loss ? 0 : SIZE_MAX, &head);
 	if (!is_loss)
-		converter->context.other_line = converter->lines.number;
+		converter->context.other_line = converter->context.line;
 	if (converter->event_count && line_marks_omission(line)) {
-		note_omission(converter, converter->lines.number);
+		note_omission(converter, converter->context.line);
 		return 0;
 	}
 	if (!is_loss && !line_is_decoration(rest.at))
@@ -117,7 +105,7 @@ static int take_other_line(struct converter *converter, const char *line)
 	if (number_after(rest.at, "cpus=", 10, &number) ||
 	    number_after(rest.at, "#P:", 10, &number)) {
 		machine->cpu_count = MAX(machine->cpu_count, MIN(number, DAT_CPUS_MAX));
-		converter->context.header_line = converter->lines.number;
+		converter->context.header_line = converter->context.line;
 	}
 	line = strstr(line, "entries-written: ");
 	if (line && number_after(line, ": ", 10, &number) && number_after(line, "/", 10, &written))
@@ -149,94 +137,44 @@ static int take_event(struct converter *converter, const struct line_head *head)
 		return TEXT_UNKNOWN;
 	ret = text_machine_add(machine, head, &converter->context);
 	converter->event_count += ret == TEXT_ADDED;
-	return ret;
+	return ret == TEXT_LOST && text_machine_lose(machine, head) ? -1 : ret;
 }
 
-static int give_up_unread(struct converter *converter)
+static int take_line(struct converter *converter, const struct whole_line *line)
 {
-	struct line_head head;
-	int ret = 0;
-
-	if (!converter->unread[0])
-		return 0;
-	count_strange(converter, converter->unread);
-	if (converter->unread_is_lost && line_head_parse(converter->unread, &head) &&
-	    head.cpu >= 0) {
-		struct text_machine *machine = find_machine(converter, head.file);
-
-		ret = machine ? text_machine_lose(machine, &head) : -1;
-	}
-	converter->unread[0] = '\0';
-	return ret;
-}
-
-/* A mail wraps long lines. Returns 1 if @line completes the unread event, 0, or -1. */
-static int join_unread(struct converter *converter, const char *line)
-{
-	char joined[2 * WRAPPED_BYTES_MAX];
-	struct line_head head;
 	int ret;
 
-	if (!converter->unread[0] || line_is_decoration(line) || line_marks_omission(line))
+	if (line->is_call_chain && converter->event_count)
 		return 0;
-	snprintf(joined, sizeof(joined), "%s %s", converter->unread, line + strspn(line, " \t"));
-	if (!line_head_parse(joined, &head) || head.cpu < 0 || !head.event.length)
-		return 0;
-	ret = take_event(converter, &head);
-	if (ret == TEXT_ADDED)
-		converter->unread[0] = '\0';
-	return ret < 0 ? -1 : ret == TEXT_ADDED;
-}
-
-static int take_line(struct converter *converter, const char *line)
-{
-	struct line_head head;
-	bool is_event = line_head_parse(line, &head) && head.cpu >= 0;
-	int ret = is_event ? 0 : join_unread(converter, line);
-
-	if (ret)
-		return MIN(ret, 0);
-	if (give_up_unread(converter))
-		return -1;
-	converter->context.line = converter->lines.number;
-	if (is_event)
-		look_for_omission(converter, head.time);
-	ret = is_event ? take_event(converter, &head) : take_other_line(converter, line);
-	if (ret > 0 && is_event) {
-		snprintf(converter->unread, sizeof(converter->unread), "%s", line);
-		converter->unread_is_lost = ret == TEXT_LOST;
-	} else if (ret > 0) {
-		count_strange(converter, line);
-	}
-	return MIN(ret, 0);
+	converter->context.line = line->number;
+	if (line->is_event)
+		look_for_omission(converter, line->head.time);
+	ret = line->is_event ? take_event(converter, &line->head)
+			     : take_other_line(converter, line->text);
+	if (ret > 0)
+		count_strange(converter, line->text);
+	return ret < 0 ? fail("line %" PRIu64 ": %s", line->number, failure()) : 0;
 }
 
 static int read_lines(struct converter *converter)
 {
-	size_t length;
-	char *line;
+	const struct whole_line *line = &converter->text.current;
 	int ret;
 
-	while ((ret = lines_next(&converter->lines, &line, &length)) > 0) {
-		/* perf indents a call chain with a tab, and then pads its addresses. */
-		bool is_call_chain = converter->event_count && *line == '\t' &&
-				     line[strspn(line, "\t 0123456789abcdef")] != '\0' &&
-				     !strstr(line, ": ") && !converter->unread[0] &&
-				     !line_marks_omission(line);
-
-		if (!is_call_chain && take_line(converter, line_unquote(line)))
-			return fail("line %" PRIu64 ": %s", converter->lines.number, failure());
-		if (!converter->event_count && converter->lines.number == TEXT_PREAMBLE_LINES_MAX)
-			break;
+	while ((ret = unwrapper_next(&converter->text)) > 0) {
+		if (take_line(converter, line))
+			return -1;
+		if (!converter->event_count && line->number >= TEXT_PREAMBLE_LINES_MAX)
+			return 0;
 	}
-	if (ret < 0 && !converter->event_count)
+	if (ret < 0 && !converter->event_count && !line->is_event)
 		return fail(NOT_A_TRACE " (%s); " UNPACK_IT, failure());
-	return ret < 0 ? -1 : give_up_unread(converter);
+	return ret;
 }
 
 static int explain_emptiness(const struct converter *converter, int fd)
 {
-	if (!converter->lines.number)
+	if (!converter->text.lines.number)
 		return fail(lseek(fd, 0, SEEK_CUR) < 0
 				    ? "not a regular file, and nothing came through it"
 				    : "the file is empty; record it again");
@@ -274,7 +212,7 @@ static int finish(struct converter *converter, const char *path, text_traces_t *
 	return note(notes,
 		    "%s: %" PRIu64 " of %" PRIu64
 		    " lines %s not understood; the first is line %" PRIu64 ": %s",
-		    path, converter->strange_count, converter->lines.number,
+		    path, converter->strange_count, converter->text.lines.number,
 		    converter->strange_count == 1 ? "was" : "were", converter->first_strange_number,
 		    converter->first_strange);
 }
@@ -285,16 +223,14 @@ int text_convert(int fd, const char *path, text_traces_t *traces, notes_t *notes
 	int ret;
 
 	fcntl(fd, F_SETFL, 0);
-	ret = lines_open(&converter.lines, fd) || read_lines(&converter) ||
+	ret = unwrapper_open(&converter.text, fd) || read_lines(&converter) ||
 	      (converter.event_count ? finish(&converter, path, traces, notes)
 				     : explain_emptiness(&converter, fd));
 	vec_for_each(machine, &converter.machines)
 		text_machine_close(machine);
 	vec_free(&converter.machines);
-	name_list_free(&converter.context.reasons);
-	name_list_free(&converter.context.timer_functions);
-	name_list_free(&converter.context.guest_functions);
-	lines_close(&converter.lines);
+	text_context_free(&converter.context);
+	unwrapper_close(&converter.text);
 	close(fd);
 	return ret ? fail("%s: %s", path, failure()) : 0;
 }

@@ -28,6 +28,13 @@ static const char *const amd_names[] = {
 	[0x78] = "hlt", [0x7b] = "io", [0x7c] = "msr", [0x81] = "hypercall", [0xa6] = "idle-halt",
 	[0x400] = "npf",
 };
+
+/* arm64's kinds of exit, and the classes of a trap. */
+static const char *const arm64_kinds[] = { "IRQ", "SERROR", "TRAP", "ILLEGAL" };
+static const char *const arm64_classes[] = {
+	[0x01] = "WFx", [0x07] = "FP_ASIMD", [0x16] = "HVC64", [0x17] = "SMC64", [0x18] = "SYS64",
+	[0x19] = "SVE", [0x20] = "IABT_LOW", [0x24] = "DABT_LOW",
+};
 /* clang-format on */
 
 /* trace-cmd's kvm plugin has names of its own. The rest of AMD's differ only in case and prefix. */
@@ -47,14 +54,25 @@ static const char *const kernel_names[][2] = {
 	{ "EXIT_ERR", "invalid_guest_state" },
 };
 
-static void name_by_number(char name[TEXT_NAME_SIZE], uint64_t number, bool is_amd)
+static void name_from(char name[TEXT_NAME_SIZE], uint64_t number, const char *const *names,
+		      size_t count)
 {
-	const char *const *names = is_amd ? amd_names : intel_names;
-
-	if (number < (is_amd ? ARRAY_SIZE(amd_names) : ARRAY_SIZE(intel_names)) && names[number])
+	if (number < count && names[number])
 		snprintf(name, TEXT_NAME_SIZE, "%s", names[number]);
 	else
 		snprintf(name, TEXT_NAME_SIZE, "0x%llx", (unsigned long long)number);
+}
+
+static void name_by_number(char name[TEXT_NAME_SIZE], uint64_t number, bool is_amd)
+{
+	name_from(name, number, is_amd ? amd_names : intel_names,
+		  is_amd ? ARRAY_SIZE(amd_names) : ARRAY_SIZE(intel_names));
+}
+
+/* Below its exceptions, AMD has only the reads and writes of CR0, CR3, CR4, CR8 and DR0 to DR7. */
+static bool may_be_amds(uint64_t number)
+{
+	return number >= AMD_EXCEPTION_FIRST || (UINT64_C(0x00ff00ff01190119) >> number & 1);
 }
 
 static void name_as_kernel(char name[TEXT_NAME_SIZE], const char *text)
@@ -139,20 +157,45 @@ static bool parse_x86_exit(const char *reason, struct field_value *values,
 	return take_reason((struct piece_of_line){ name, strlen(name) }, values, context);
 }
 
-/* Where trace-cmd cannot use the event's format, it prints "[FAILED TO PARSE]" and the fields. */
-static bool parse_raw_exit(const char *text, struct field_value *values,
-			   struct text_context *context)
+/* Old kernels do not give the vendor. A number that both vendors have then stays a number. */
+static bool parse_raw_x86_exit(const char *text, struct field_value *values,
+			       struct text_context *context)
 {
+	const char *interrupt = strstr(text, " intr_info=");
 	char name[TEXT_NAME_SIZE];
 	uint64_t number, isa;
+	bool is_amd;
 
-	if (!number_after(text, "exit_reason=", 0, &number) || !number_after(text, "isa=", 0, &isa))
+	if (!raw_number(text, "exit_reason", FIELD_DECIMAL, &number, context))
 		return false;
-	number_after(text, "guest_rip=", 0, &values[EXIT_FIELD_RIP].number);
+	/* The format has the prefix. */
+	context->has_decimal_raw_fields |= interrupt && !starts_with(interrupt, " intr_info=0x") &&
+					   !starts_with(text, "[FAILED");
+	is_amd = raw_number(text, "isa", FIELD_DECIMAL, &isa, context)
+			 ? isa == ISA_AMD
+			 : number <= INTEL_REASON_MASK && may_be_amds(number);
+	raw_number(text, "guest_rip", FIELD_HEX, &values[EXIT_FIELD_RIP].number, context);
 	context->lacks_exit_info |=
-		!number_after(text, "info1=", 0, &values[EXIT_FIELD_INFO1].number) ||
-		!number_after(text, "info2=", 0, &values[EXIT_FIELD_INFO2].number);
-	name_by_number(name, isa == ISA_AMD ? number : number & INTEL_REASON_MASK, isa == ISA_AMD);
+		!raw_number(text, "info1", FIELD_HEX, &values[EXIT_FIELD_INFO1].number, context) ||
+		!raw_number(text, "info2", FIELD_HEX, &values[EXIT_FIELD_INFO2].number, context);
+	name_by_number(name, is_amd ? number : number & INTEL_REASON_MASK, is_amd);
+	return take_reason((struct piece_of_line){ name, strlen(name) }, values, context);
+}
+
+static bool parse_raw_arm64_exit(const char *text, struct field_value *values,
+				 struct text_context *context)
+{
+	char name[TEXT_NAME_SIZE];
+	uint64_t kind, class;
+
+	if (!raw_number(text, "ret", FIELD_DECIMAL, &kind, context) ||
+	    !raw_number(text, "esr_ec", FIELD_HEX, &class, context) ||
+	    !raw_number(text, "vcpu_pc", FIELD_HEX, &values[EXIT_FIELD_RIP].number, context))
+		return false;
+	context->is_arm64 = context->lacks_exit_info = true;
+	name_from(name, kind, arm64_kinds, ARRAY_SIZE(arm64_kinds));
+	if (!strcmp(name, "TRAP"))
+		name_from(name, class, arm64_classes, ARRAY_SIZE(arm64_classes));
 	return take_reason((struct piece_of_line){ name, strlen(name) }, values, context);
 }
 
@@ -182,7 +225,8 @@ bool parse_kvm_exit(const char *text, struct field_value *values, struct text_co
 	if (reason)
 		return parse_x86_exit(reason + strlen("reason "), values, context);
 	return strstr(text, "_EC: ") ? parse_arm64_exit(text, values, context)
-				     : parse_raw_exit(text, values, context);
+				     : parse_raw_x86_exit(text, values, context) ||
+					       parse_raw_arm64_exit(text, values, context);
 }
 
 /* arm64's has no vCPU id. */

@@ -70,15 +70,29 @@ static uint64_t parse_state(const char *text, const char *end)
 	return state;
 }
 
+/* Old kernels' context_switch has "PID:PRIO:STATE" for each task, and no name. */
+static bool parse_nameless_task(const char *text, struct field_value task[3])
+{
+	task[0].text = (struct piece_of_line){ UNKNOWN_COMM, strlen(UNKNOWN_COMM) };
+	return number_after(text, "", 10, &task[1].number) &&
+	       number_after(text, ":", 10, &task[2].number);
+}
+
 static bool parse_switch(const char *text, struct field_value *values, struct text_context *context)
 {
-	const char *arrow = strstr(text, " ==> "), *state = arrow;
+	const char *arrow = strstr(text, " ==> "), *state = arrow, *next;
 
 	(void)context;
-	if (!arrow || !parse_task(text, arrow, "prev_", values) ||
-	    !parse_task(arrow + strlen(" ==> "), arrow + strlen(arrow), "next_", values + 4))
+	if (!arrow)
 		return false;
-	while (state > text && !strchr(" =", state[-1]))
+	next = arrow + strlen(" ==> ");
+	if (!(parse_task(text, arrow, "prev_", values) &&
+	      parse_task(next, next + strlen(next), "next_", values + 4)) &&
+	    !(parse_nameless_task(text, values) && parse_nameless_task(next, values + 4)))
+		return false;
+	while (state > text && state[-1] == ' ')
+		state--;
+	while (state > text && !strchr(" =:", state[-1]))
 		state--;
 	values[3].number = parse_state(state, arrow);
 	return true;
@@ -153,7 +167,7 @@ static bool parse_contention(const char *text, struct field_value *values,
 	static const char *const flags[] = { "SPIN", "READ", "WRITE", "RT", "PERCPU", "MUTEX" };
 
 	(void)context;
-	text = strstr(text, "flags=");
+	text = strstr(text, "(flags=");
 	for (size_t bit = 0; text && bit < ARRAY_SIZE(flags); bit++)
 		values[0].number |= (uint64_t)(strstr(text, flags[bit]) != NULL) << bit;
 	return text;
@@ -223,8 +237,8 @@ const struct known_event *known_event_find(const char *name)
 	return NULL;
 }
 
-bool known_event_parse(const struct known_event *event, const char *text,
-		       struct field_value *values, struct text_context *context)
+static bool parse_printed(const struct known_event *event, const char *text,
+			  struct field_value *values, struct text_context *context)
 {
 	for (int i = 0; i < TEXT_FIELDS_MAX && event->fields[i].label; i++) {
 		if (!number_after(text, event->fields[i].label,
@@ -232,6 +246,13 @@ bool known_event_parse(const struct known_event *event, const char *text,
 			return false;
 	}
 	return !event->parse || event->parse(text, values, context);
+}
+
+bool known_event_parse(const struct known_event *event, const char *text,
+		       struct field_value *values, struct text_context *context)
+{
+	return parse_printed(event, text, values, context) ||
+	       raw_event_parse(event, text, values, context);
 }
 
 const char *known_field_name(const struct known_field *field, const struct text_context *context)

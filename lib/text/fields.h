@@ -12,6 +12,7 @@
 #define TEXT_FIELDS_MAX 7
 #define TEXT_NAMES_MAX 8192
 #define TEXT_NAME_SIZE 64
+#define UNKNOWN_COMM "<...>"
 
 /* Names, each with its number. A zeroed one is empty. */
 struct name_list {
@@ -30,9 +31,12 @@ void name_list_free(struct name_list *list);
 struct text_context {
 	struct name_list reasons, timer_functions, guest_functions;
 	bool is_arm64, lacks_exit_info;
+	bool has_decimal_raw_fields; /* as libtraceevent printed them before version 1.5 */
 	/* The numbers of the current line, and of the latest of these kinds; 0 if there is none. */
 	uint64_t line, header_line, other_line, omission_line;
 };
+
+void text_context_free(struct text_context *context);
 
 /* A text names a timer's function, and the replay expects an address. */
 static inline uint64_t timer_function_address(size_t number)
@@ -72,6 +76,10 @@ bool known_event_parse(const struct known_event *event, const char *text,
 const char *known_field_name(const struct known_field *field, const struct text_context *context);
 
 /* Private to text/. */
+bool raw_event_parse(const struct known_event *event, const char *text, struct field_value *values,
+		     struct text_context *context);
+bool raw_number(const char *text, const char *name, enum field_type type, uint64_t *number,
+		const struct text_context *context);
 bool number_after(const char *text, const char *label, int base, uint64_t *number);
 
 #endif

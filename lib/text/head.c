@@ -3,7 +3,7 @@
 
 #include "base/timemath.h"
 #include "base/text.h"
-#include "text/head.h"
+#include "text/fields.h"
 
 #define DIGITS "0123456789"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -131,14 +131,40 @@ static bool take_flags(struct piece_of_line flags, struct line_head *head)
 	return true;
 }
 
+/* trace-cmd report -R -l prints "CPU-0xFLAGS". */
+static bool take_raw_flags(struct piece_of_line flags, struct line_head *head)
+{
+	unsigned long bits;
+
+	if (!starts_with(flags.at, "-0x"))
+		return false;
+	bits = strtoul(flags.at + 1, NULL, 16);
+	head->has_flags = true;
+	head->in_hardirq = bits & TRACE_FLAG_HARDIRQ;
+	head->in_softirq = bits & TRACE_FLAG_SOFTIRQ;
+	return true;
+}
+
+/* Some scripts print "PID FLAGS [CPU]". Returns where the flags start, or @cpu. */
+static const char *take_early_flags(const char *line, const char *cpu, struct line_head *head)
+{
+	struct piece_of_line flags = word_before(line, cpu), pid = word_before(line, flags.at);
+	bool follows_pid = pid.length && strspn(pid.at, "/" DIGITS) == pid.length;
+
+	return follows_pid && memchr(flags.at, '.', flags.length) &&
+			       !memchr(flags.at, '-', flags.length) && take_flags(flags, head)
+		       ? flags.at
+		       : cpu;
+}
+
 /* Returns where the CPU starts, or @time if there is none. */
 static const char *parse_cpu(const char *line, const char *time, struct line_head *head)
 {
 	struct piece_of_line word = word_before(line, time), later = { "", 0 };
 	size_t digits = MIN(strspn(word.at, DIGITS), word.length);
+	struct piece_of_line flags = { word.at + digits, word.length - digits };
 
-	if (digits &&
-	    take_flags((struct piece_of_line){ word.at + digits, word.length - digits }, head)) {
+	if (digits && (take_flags(flags, head) || take_raw_flags(flags, head))) {
 		head->cpu = (int32_t)number_of(word.at, word.at + digits, INT32_MAX);
 		return word.at;
 	}
@@ -148,8 +174,8 @@ static const char *parse_cpu(const char *line, const char *time, struct line_hea
 
 		if (*end == ']' && start < end && start > word.at && start[-1] == '[') {
 			head->cpu = (int32_t)number_of(start, end, INT32_MAX);
-			take_flags(later, head);
-			return start - 1;
+			return take_flags(later, head) ? start - 1
+						       : take_early_flags(line, start - 1, head);
 		}
 		later = word;
 		word = word_before(line, word.at);
@@ -302,6 +328,12 @@ bool line_marks_omission(const char *line)
 	line += strspn(line, " \t[(<");
 	return starts_with(line, "..") || starts_with(line, ELLIPSIS) || !strcmp(line, "--") ||
 	       !strncasecmp(line + strspn(line, "-8< "), "snip", strlen("snip"));
+}
+
+bool line_tells_of_loss(const char *line, uint64_t *cpu)
+{
+	return (strstr(line, "EVENTS") && number_after(line, "CPU:", 10, cpu)) ||
+	       (strstr(line, " buffer started") && number_after(line, "# CPU ", 10, cpu));
 }
 
 bool line_is_decoration(const char *line)

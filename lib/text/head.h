@@ -13,6 +13,10 @@
 #include <stdint.h>
 #include <string.h>
 
+/* In an event's common_flags. */
+#define TRACE_FLAG_HARDIRQ 0x08
+#define TRACE_FLAG_SOFTIRQ 0x10
+
 /* A part of a line. */
 struct piece_of_line {
 	const char *at;
@@ -41,6 +45,9 @@ char *line_unquote(char *line);
 
 /* Whether people or grep write such a line where they leave others out. */
 bool line_marks_omission(const char *line);
+
+/* ftrace's "CPU:1 [LOST 5 EVENTS]", trace-cmd's "CPU:1 [5 EVENTS DROPPED]", or a wrapped buffer. */
+bool line_tells_of_loss(const char *line, uint64_t *cpu);
 
 /* Whether the tools print such a line around their events. */
 bool line_is_decoration(const char *line);

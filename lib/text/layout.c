@@ -9,8 +9,6 @@
 #define FIELDS_OFFSET 12
 #define TEXT_BYTES_MAX 2048
 #define STRING_BYTES_MAX 128
-#define FLAG_HARDIRQ 0x08
-#define FLAG_SOFTIRQ 0x10
 #define IS_BIG (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 static uint32_t size_of(const struct known_field *field)
@@ -44,7 +42,7 @@ uint32_t text_event_put(uint8_t *bytes, uint16_t type, const struct known_event 
 	size_t count = field_count(known);
 
 	store_uint(bytes, 2, IS_BIG, type);
-	bytes[2] = head->in_hardirq * FLAG_HARDIRQ | head->in_softirq * FLAG_SOFTIRQ;
+	bytes[2] = head->in_hardirq * TRACE_FLAG_HARDIRQ | head->in_softirq * TRACE_FLAG_SOFTIRQ;
 	bytes[3] = 0;
 	store_uint(bytes + 4, 4, IS_BIG, (uint32_t)head->pid);
 	for (size_t i = 0; i < count; i++)

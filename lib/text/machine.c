@@ -90,7 +90,7 @@ static int note_task(struct text_machine *machine, const struct line_head *head)
 {
 	struct text_task *task;
 
-	if (head->pid <= 0 || !head->comm.length || piece_is(head->comm, "<...>") ||
+	if (head->pid <= 0 || !head->comm.length || piece_is(head->comm, UNKNOWN_COMM) ||
 	    machine->tasks.count == TASKS_MAX)
 		return 0;
 	task = index_item(&machine->task_index, head->pid, &machine->tasks,
@@ -101,13 +101,35 @@ static int note_task(struct text_machine *machine, const struct line_head *head)
 	return task ? 0 : -1;
 }
 
+/* Where an event gives only a task's PID, the name is that of the task's own earlier lines. */
+static void fill_names(const struct text_machine *machine, const struct known_event *known,
+		       struct field_value *values)
+{
+	for (int i = 0; known && i + 1 < TEXT_FIELDS_MAX; i++) {
+		size_t at = known->fields[i].type == FIELD_COMM &&
+					    piece_is(values[i].text, UNKNOWN_COMM)
+				    ? index_find(&machine->task_index, values[i + 1].number)
+				    : INDEX_NONE;
+
+		if (at != INDEX_NONE)
+			values[i].text =
+				(struct piece_of_line){ machine->tasks.at[at].comm,
+							strlen(machine->tasks.at[at].comm) };
+	}
+}
+
 /* The kernel prints a marker under the name of its function, and trace-cmd that name or an address
  * after "print". */
 static void name_event(struct line_head *head)
 {
 	size_t word = strcspn(head->text, " ");
 
-	if (piece_is(head->event, "print") && word && head->text[word - 1] == ':')
+	if (piece_is(head->event, "context_switch"))
+		head->event = (struct piece_of_line){ "sched_switch", strlen("sched_switch") };
+	if (piece_is(head->event, "print") && starts_with(head->text, "ip=") &&
+	    starts_with(head->text + word, " buf="))
+		head->text += word + strlen(" buf=");
+	else if (piece_is(head->event, "print") && word && head->text[word - 1] == ':')
 		head->text += word + (head->text[word] == ' ');
 	if (piece_is(head->event, MARKER_FUNCTION))
 		head->event = (struct piece_of_line){ "print", strlen("print") };
@@ -201,6 +223,7 @@ int text_machine_add(struct text_machine *machine, const struct line_head *given
 	known = machine->known.at[index];
 	if (known && !known_event_parse(known, head.text, values, context))
 		return changes_state(known) ? TEXT_LOST : TEXT_UNKNOWN;
+	fill_names(machine, known, values);
 	head.in_hardirq |= !head.has_flags && starts_kernels_timer(&head);
 	lane->follows_loss |= context->omission_line > lane->last_line;
 	lane->last_line = context->line;

@@ -27,6 +27,13 @@ void name_list_free(struct name_list *list)
 	index_free(&list->index);
 }
 
+void text_context_free(struct text_context *context)
+{
+	name_list_free(&context->reasons);
+	name_list_free(&context->timer_functions);
+	name_list_free(&context->guest_functions);
+}
+
 bool number_after(const char *text, const char *label, int base, uint64_t *number)
 {
 	const char *at = strstr(text, label);

@@ -21,7 +21,7 @@ for incident in "${top:?}"/utest/data/incidents/*/; do
 	cd "$(mktemp -d -p "${scratch:?}")" && cp "$incident"/* .
 	read -r _ option <truth
 	tracesync analyze --json | jq -c "$essence" >expected
-	for flags in "-t" "-t -N"; do
+	for flags in "-t" "-t -N" "-t -R" "-t -R -l"; do
 		# shellcheck disable=SC2086
 		trace-cmd report $flags -i trace.dat -i trace-3.dat >both.txt
 		expect "$(basename "$incident") as report $flags" same_as expected both.txt
@@ -31,6 +31,9 @@ for incident in "${top:?}"/utest/data/incidents/*/; do
 	trace-cmd report -t -l -i trace.dat -i trace-3.dat >both.txt
 	# shellcheck disable=SC2086
 	expect "and with -l, which has the flags, its episode" same_episode $option
+	trace-cmd report -t -R -l -i trace.dat -i trace-3.dat >both.txt
+	# shellcheck disable=SC2086
+	expect "with -R too" same_episode $option
 done
 
 cp "$top"/utest/data/incidents/hog/* .
@@ -49,6 +52,7 @@ ftrace without them|  \1-\2 (-------) [\3] dNh3.  \4: \5:\x20
 the latency format|\1-\2   0d..2. \4: \5:\x20
 an instance|mine:           \1-\2 [\3] \4: \5:\x20
 perf|  \1 \2 [\3] \4: some:\5:\x20
+a script that puts the flags first|  \1 \2 .N.. [\3] \4: some:\5:\x20
 perf with process ids|  \1 1\/\2 [\3] \4: 1 some:\5:\x20
 LAYOUTS
 sed -E "s/$event/\1-\2 [\3] d..21\4: \5: /; s/(d\.\.21[0-9]+)\.([0-9]+):/\1\2000:/" plain.txt >cycles.txt
@@ -75,6 +79,38 @@ expect "so does a remark before a long jump" gives 0 "line 21 is taken to stand"
 expect "but not one in a whole trace" same_as expected <(sed '300G' plain.txt)
 expect "a trace that is pasted twice is refused" gives 2 "the trace of CPU 0 starts again" analyze <(cat plain.txt plain.txt)
 expect "a line that a mail has wrapped is joined" same_as expected <(sed 's/ ==> /\n==> /' plain.txt)
+tracesync report plain.txt | tr -s ' ' >plain.report
+while IFS= read -r filter; do
+	expect "nothing changes through $filter" diff plain.report <(sh -c "$filter" <plain.txt | tracesync report - 2>&1 | tr -s ' ')
+done <<'FILTERS'
+cat -n
+cat -n | tr -s ' \t' ' '
+grep -n ''
+awk '{ printf "%5d %s\n", NR + 990, $0 }'
+sed 's/^/2025-03-08 09:14:52.001000 /'
+sed 's/^/2025-03-08T09:14:52+01:00 /'
+sed 's/^/[Sat Mar  8 09:14:52 2025] /'
+sed 's/^/Mar 08 09:14:52 /' | grep -n ''
+sed 's/^/[  912.000431] /'
+fold -s -w 72
+fold -s -w 78 | sed 's/ $//; s/^/> /'
+fold -s -w 100 | sed 's/ $//'
+fold -w 80
+fold -w 132
+FILTERS
+expect "an old kernel's context_switch is a switch" answers '.guests[0].vcpus[0] | tostring | test("\"preempted_ns\":3000000")' analyze <(
+	cat <<-TEXT
+		qemu-7 [002] 9.000: kvm_entry: vcpu 0
+		qemu-7 [002] 9.001: kvm_exit: [FAILED TO PARSE] exit_reason=1 guest_rip=0x1
+		qemu-7 [002] 9.002: context_switch: 7:120:0  ==> 8:120:0 [002]
+		hog-8 [002] 9.005: context_switch: 8:120:1  ==> 7:120:0 [002]
+		qemu-7 [002] 9.006: kvm_entry: vcpu 0
+	TEXT
+)
+expect "a name may start with a number" gives 0 " 7 zip-500 " report <(printf '%16s-500 [001] 1.5: kvm_exit: reason HLT rip 0x1\n' "7 zip")
+expect "quoted-printable is refused by name" gives 2 "quoted-printable" analyze <(sed -E 's/=/=3D/g; s/.{75}/&=\n/g' plain.txt)
+expect "also if no line was long" gives 2 "quoted-printable" analyze <(sed 's/=/=3D/g' plain.txt)
+expect "POWER's events are refused by name" gives 2 "POWER.* not supported" analyze <(echo "a-1 [000] 1.5: kvm_guest_exit: VCPU 2: trap=SYSCALL")
 expect "an export holds no number that the text lacks" lacks <(tracesync export -o /dev/stdout plain.txt 2>/dev/null) '"exit_reason"'
 expect "report shows each event's own text" equal "$(tracesync report plain.txt | grep -c 'prev_comm=.* ==> ')" "$(grep -c sched_switch: plain.txt)"
 expect "cut says what to do instead" gives 2 "only trace.dat files can be cut" cut --around 52.7 -o part plain.txt
@@ -96,6 +132,11 @@ expect "AMD's" equal "$(exits "reason EXIT_EXCP_PF rip 0x1 info 0 0" "vcpu 0 rea
 	"reason UNKNOWN (166) rip 0x1 info 0 0" "reason EXIT_WRITE_CR0 rip 0x1 info 0 0")" "PF excp,idle-halt,write_cr0"
 expect "raw ones" equal "$(exits "[FAILED TO PARSE] exit_reason=12 guest_rip=0x1 isa=1 info1=0 info2=0" \
 	"[FAILED TO PARSE] exit_reason=114 guest_rip=0x1 isa=2 info1=0 info2=0")" HLT,cpuid
+expect "without the vendor, only numbers that one vendor has are named" equal "$(exits "[FAILED TO PARSE] exit_reason=40 guest_rip=0x1" \
+	"[FAILED TO PARSE] exit_reason=120 guest_rip=0x1" "[FAILED TO PARSE] exit_reason=48 guest_rip=0x1")" 0x30,PAUSE_INSTRUCTION,hlt
+expect "raw fields are in the format's base" equal "$(exits "exit_reason=30 guest_rip=0x1 isa=1 info1=800000 info2=0")" "IO_INSTRUCTION,port 0x80"
+expect "or decimal, from an old library" equal "$(exits "exit_reason=30 guest_rip=0x1 isa=1 info1=8388608 info2=0 intr_info=0")" "IO_INSTRUCTION,port 0x80"
+expect "arm64's raw ones" equal "$(exits "ret=0 esr_ec=0x0000 vcpu_pc=0x1" "ret=2 esr_ec=0x0018 vcpu_pc=0x1")" IRQ,SYS64
 expect "without their information, they get no port" equal "$(exits "reason io rip 0x1")" io
 expect "arm64's" equal "$(exits "<CANT FIND FIELD exit_reason>IRQ: HSR_EC: 0x0000 (UNKNOWN), PC: 0x1" \
 	"TRAP: HSR_EC: 0x0018 (SYS64), PC: 0x1" "HSR_EC: 0x0001 (WFx), PC: 0x1")" IRQ,SYS64,WFx

@@ -155,12 +155,18 @@ static int respond(long unused, long also_unused)
 	return 1;
 }
 
+static int make_realtime(long tid, long priority)
+{
+	return sched_setscheduler((pid_t)tid, SCHED_FIFO, &(struct sched_param){ (int)priority }) !=
+	       0;
+}
+
 static int ask_once(void)
 {
 	return write(link_socket, page, 1) != 1 || read(link_socket, page, 1) != 1;
 }
 
-/* The guest's address is the one that network_up gives it. */
+/* No hog delays it. The guest's address is the one that network_up gives it. */
 static int ask(long pause_us, long ms)
 {
 	struct sockaddr_in guest = { .sin_family = AF_INET,
@@ -169,7 +175,8 @@ static int ask(long pause_us, long ms)
 
 	link_socket = socket(AF_INET, SOCK_DGRAM, 0);
 	step_pause_us = pause_us;
-	return connect(link_socket, (struct sockaddr *)&guest, sizeof(guest)) ||
+	return make_realtime(0, 95) ||
+	       connect(link_socket, (struct sockaddr *)&guest, sizeof(guest)) ||
 	       time_steps(ask_once, ms);
 }
 
@@ -262,13 +269,21 @@ int main(int argc, char **argv)
 		const char *name, *arguments;
 		int (*run)(long first, long second);
 	} incidents[] = {
-		{ "hog", "MS DELAY_MS", hog },	    { "timers", "COUNT DELAY_MS", timers },
-		{ "naps", "NAP_US MS", naps },	    { "play", "NAP_US MS", play },
-		{ "disk", "MS 0", read_disk },	    { "serve", "MS 0", serve },
-		{ "lock", "MS HAS_PARTNER", lock }, { "ipi", "MS HAS_PARTNER", ipi },
-		{ "port", "NUMBER COUNT", port },   { "msr", "NUMBER COUNT", msr },
-		{ "mmio", "ADDRESS COUNT", mmio },  { "touch", "PAGES 0", touch },
-		{ "respond", "0 0", respond },	    { "ask", "PAUSE_US MS", ask },
+		{ "hog", "MS DELAY_MS", hog },
+		{ "timers", "COUNT DELAY_MS", timers },
+		{ "naps", "NAP_US MS", naps },
+		{ "play", "NAP_US MS", play },
+		{ "disk", "MS 0", read_disk },
+		{ "serve", "MS 0", serve },
+		{ "lock", "MS HAS_PARTNER", lock },
+		{ "ipi", "MS HAS_PARTNER", ipi },
+		{ "port", "NUMBER COUNT", port },
+		{ "msr", "NUMBER COUNT", msr },
+		{ "mmio", "ADDRESS COUNT", mmio },
+		{ "touch", "PAGES 0", touch },
+		{ "fifo", "TID PRIORITY", make_realtime },
+		{ "respond", "0 0", respond },
+		{ "ask", "PAUSE_US MS", ask },
 	};
 	size_t count = sizeof(incidents) / sizeof(*incidents);
 

@@ -28,6 +28,8 @@ expect "the manual is installed" has <(MANPATH=$prefix/share/man man tracesync-c
 expect "so is the completion" test -f prefix/share/bash-completion/completions/tracesync
 expect "the systemd unit starts the installed command" has prefix/lib/systemd/system/tracesync-agent.service "^ExecStart=$prefix/bin/tracesync agent"
 expect "so does that of watch" has prefix/lib/systemd/system/tracesync-watch@.service "^ExecStart=$prefix/bin/tracesync watch"
+expect "which passes a guest's name as it is, dashes and all" lacks prefix/lib/systemd/system/tracesync-watch@.service "%I"
+expect "and looks into /dev/shm at every restart" has prefix/lib/systemd/system/tracesync-watch@.service "^ExecCondition=.*/dev/shm/tracesync-"
 expect "the static agent needs no library" lacks <(readelf -ld prefix/bin/tracesync-agent) "NEEDED|INTERP"
 expect "and runs" has <(tracesync-agent --help) "^Usage: tracesync-agent"
 expect "the library exports its header's functions, versioned, and nothing else" equal \

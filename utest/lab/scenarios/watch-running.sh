@@ -12,14 +12,14 @@ extras=cyclictest
 # stall_requests HOG MS: the client and the network go on while the hog holds the vCPU's CPU.
 stall_requests() {
 	lab-incident "$1" hog "$2" 700 &
-	chrt -f 95 lab-incident client ask 3000 1400
+	lab-incident client ask 3000 1400
 	wait $!
 }
 
 raise_vhost() {
 	local thread
 	for thread in $(grep -l '^vhost-' /proc/[0-9]*/task/*/comm | cut -d / -f 5); do
-		chrt -f -p 95 "$thread" >/dev/null
+		lab-incident raiser fifo "$thread" 95
 	done
 }
 
