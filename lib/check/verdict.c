@@ -71,6 +71,7 @@ static bool is_foreign(const struct check *check)
 			      "the files' trace ids differ, and their events could not be aligned");
 	/* The part of the host's trace that would fit may be missing. */
 	return guest->finding == FOUND_NOTHING && !guest->evidence->host->holes.count &&
+	       !guest->evidence->host->missing_events &&
 	       decide(check, NOT_SAME_RECORDING,
 		      "at no offset do the guest's events fit any vCPU of this host trace");
 }

@@ -18,8 +18,7 @@ int history_add_run(struct history *history, const struct cpu_state *leaving)
 	if (!history->runs)
 		return -1;
 	history->runs[history->run_count++ % HISTORY_SWITCHES] = *leaving;
-	/* No handler outlasts a switch or a hole, so the exit of any open one was not seen. */
-	history->depth = 0;
+	history_drop_handlers(history);
 	return 0;
 }
 

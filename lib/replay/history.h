@@ -52,6 +52,12 @@ int history_add_run(struct history *history, const struct cpu_state *leaving);
 int history_enter_interrupt(struct history *history, int name, int64_t time);
 int history_exit_interrupt(struct history *history, int64_t time);
 
+/* No handler outlasts a switch, a hole or a vCPU's own event, so its exit was not seen. */
+static inline void history_drop_handlers(struct history *history)
+{
+	history->depth = 0;
+}
+
 /* The start of the handlers that have followed each other until @now; or @now. */
 int64_t interrupted_since(const struct history *history, int64_t now);
 

@@ -81,6 +81,7 @@ static int set_running_state(struct replay *replay, struct replay_vcpu *vcpu, en
 		vcpu->state = STATE_UNKNOWN;
 		vcpu->exit.is_whole = false;
 	}
+	history_drop_handlers(&replay->histories.at[lane->cursor.cpu]);
 	vcpu->wait_cpu = vcpu->host_cpu;
 	vcpu->host_cpu = (int)lane->cursor.cpu;
 	/* Without kvm_entry, nothing says when the guest runs again. */

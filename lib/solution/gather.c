@@ -221,10 +221,11 @@ static int explain_holes(struct recording_evidence *evidence)
 		longest[at] = hole;
 		count = MIN(count + 1, HOLES_NAMED);
 	}
-	if (host->missing_events && count)
+	if (host->missing_events && (count || host->lacks_head))
 		ret = note(&evidence->notes,
-			   "the host's file lacks %" PRIu64 " events that its kernel counted",
-			   host->missing_events);
+			   "the host's file lacks %" PRIu64 " events that its kernel counted%s",
+			   host->missing_events,
+			   count ? "" : "; no hole shows, so they are probably its first ones");
 	for (size_t i = 0; i < count; i++) {
 		const struct hole *hole = longest[i];
 

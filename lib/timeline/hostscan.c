@@ -28,7 +28,7 @@ struct scan {
 	struct spill *spill;
 	bool big_endian;
 	struct chain_formats chains;
-	int write_type;
+	int entry_type, exit_type, write_type;
 	struct dat_field vcpu_id, previous_offset, next_offset;
 	struct tickrate tickrate;
 	VEC(struct queue) queues; /* one for each thread */
@@ -36,9 +36,8 @@ struct scan {
 	int64_t horizon_host_raw; /* all that is earlier has been read */
 };
 
-static const char *const scanned_events[] = {
-	"kvm_entry", "kvm_exit", "kvm_write_tsc_offset", "sched_switch", TICKRATE_EVENT, NULL
-};
+static const char *const scanned_events[] = { "kvm_entry", "kvm_exit", "kvm_write_tsc_offset",
+					      TICKRATE_EVENT, NULL };
 
 static int add_hole(struct host_timeline *host, struct hole hole)
 {
@@ -63,19 +62,17 @@ static inline int add_span(struct scan *scan, struct series *series, int64_t fro
 }
 
 /* The parts of a gap that are in no hole. */
-static inline int add_gap(struct scan *scan, struct vcpu_thread *thread, int64_t from, int64_t to)
+static inline int add_gap(struct scan *scan, struct series *edges, int64_t from, int64_t to)
 {
 	const span_set_t *unseen = &scan->host->unseen_host_raw;
 
-	from += scan->host->rounding_host_raw;
-	to -= scan->host->rounding_host_raw;
 	for (size_t i = unseen->count ? span_set_find(unseen, from) : 0;
 	     i < unseen->count && from < to; i++) {
-		if (add_span(scan, &thread->edges, from, MIN(unseen->at[i].min, to)))
+		if (add_span(scan, edges, from, MIN(unseen->at[i].min, to)))
 			return -1;
 		from = unseen->at[i].max;
 	}
-	return add_span(scan, &thread->edges, from, to);
+	return add_span(scan, edges, from, to);
 }
 
 /* Turn the transitions before the horizon into gaps. */
@@ -83,7 +80,8 @@ static int drain(struct scan *scan, struct vcpu_thread *thread, struct queue *qu
 {
 	struct transition *transitions = queue->transitions.at;
 	size_t count = queue->transitions.count, done;
-	int64_t exit_host_raw = queue->exit_host_raw;
+	int64_t exit_host_raw = queue->exit_host_raw,
+		rounding_host_raw = scan->host->rounding_host_raw;
 
 	for (done = 0; done < count && transitions[done].host_raw <= scan->horizon_host_raw;
 	     done++) {
@@ -92,7 +90,8 @@ static int drain(struct scan *scan, struct vcpu_thread *thread, struct queue *qu
 		if (exit_host_raw != NO_EXIT &&
 		    (transitions[done].is_exit
 			     ? add_span(scan, &thread->unpaired, exit_host_raw, host_raw)
-			     : add_gap(scan, thread, exit_host_raw, host_raw)))
+			     : add_gap(scan, &thread->edges, exit_host_raw + rounding_host_raw,
+				       host_raw - rounding_host_raw)))
 			return -1;
 		exit_host_raw = transitions[done].is_exit ? host_raw : NO_EXIT;
 		thread->covered_host_raw.max = host_raw;
@@ -166,7 +165,7 @@ static int note_write(struct scan *scan, const struct dat_event *event)
 
 static bool is_transition(const struct scan *scan, const struct dat_event *event)
 {
-	return (event->type == scan->chains.exit_type) | (event->type == scan->chains.entry_type);
+	return (event->type == scan->exit_type) | (event->type == scan->entry_type);
 }
 
 static int scan_other(struct scan *scan, const struct dat_event *event)
@@ -180,7 +179,7 @@ static void find_vcpu_id(const struct scan *scan, struct vcpu_thread *thread,
 			 const struct dat_event *event, const struct dat_event *end)
 {
 	for (; thread->vcpu_id < 0 && event < end && scan->vcpu_id.size; event++) {
-		if (event->type == scan->chains.entry_type && dat_has_field(event, scan->vcpu_id))
+		if (event->type == scan->entry_type && dat_has_field(event, scan->vcpu_id))
 			thread->vcpu_id =
 				(int32_t)dat_field_value(event, scan->vcpu_id, scan->big_endian);
 	}
@@ -205,7 +204,7 @@ static const struct dat_event *scan_thread(struct scan *scan, const struct dat_e
 		} else if (dat_same_task(event, first)) {
 			transitions[count++] =
 				(struct transition){ MAX(event->raw, floor_host_raw),
-						     event->type == scan->chains.exit_type };
+						     event->type == scan->exit_type };
 		} else {
 			break;
 		}
@@ -235,9 +234,7 @@ static int scan_burst(struct scan *scan, struct dat_stream *stream)
 		else if (scan_other(scan, event++))
 			return -1;
 	}
-	return event ? coverage_add(coverage, &scan->chains, cursor, events, end - events,
-				    scan->spill)
-		     : -1;
+	return event ? coverage_add(coverage, &scan->chains, cursor, events, end - events) : -1;
 }
 
 static int finish_threads(struct scan *scan)
@@ -266,6 +263,8 @@ static int find_unflagged_holes(struct scan *scan, const struct dat_file *file, 
 			stat = each->cpu == cpu ? each : stat;
 		if (stat && stat->read + stat->entries > coverage->event_count)
 			host->missing_events += stat->read + stat->entries - coverage->event_count;
+		host->lacks_head |= stat && coverage->event_count != stat->read &&
+				    coverage->event_count < stat->read + stat->entries;
 		host->switches_are_filtered |= coverage->breaks_within_pages[HOLE_SWITCHES];
 		ret = coverage_find_holes(coverage, stat, host->host_raw, holes);
 	}
@@ -273,7 +272,6 @@ static int find_unflagged_holes(struct scan *scan, const struct dat_file *file, 
 	return ret;
 }
 
-/* Appends to @unflagged, unless that is NULL. */
 static int scan_buffer(struct scan *scan, const struct dat_file *file, holes_t *unflagged)
 {
 	struct host_timeline *host = scan->host;
@@ -296,7 +294,7 @@ static int scan_buffer(struct scan *scan, const struct dat_file *file, holes_t *
 		host->host_raw = span_join(host->host_raw, scan->coverages[cpu].host_raw);
 	if (!ret)
 		ret = finish_threads(scan);
-	if (!ret && unflagged)
+	if (!ret)
 		ret = find_unflagged_holes(scan, file, unflagged);
 	for (unsigned int cpu = 0; cpu < file->cpu_count; cpu++)
 		coverage_free(&scan->coverages[cpu]);
@@ -307,20 +305,57 @@ static int scan_buffer(struct scan *scan, const struct dat_file *file, holes_t *
 	return ret ? ret : tickrate_end_stream(&scan->tickrate);
 }
 
-/* Holes without a flag show only at the end, so a file that has some is read again. */
+static bool has_gap_in_hole(struct view *edges, const span_set_t *unseen)
+{
+	size_t rank = 0;
+
+	vec_for_each(hole, unseen) {
+		size_t before = view_rank(edges, hole->min, rank);
+
+		rank = view_rank(edges, hole->max - 1, before);
+		if (before % 2 || rank > before)
+			return true;
+	}
+	return false;
+}
+
+/* Take the holes out of a thread's gaps. */
+static int cut_gaps(struct scan *scan, struct series *gaps)
+{
+	const span_set_t *unseen = &scan->host->unseen_host_raw;
+	struct view edges = view_of(gaps);
+	struct series cut = { 0 };
+	size_t next_hole = 0;
+	int ret = 0;
+
+	if (!has_gap_in_hole(&edges, unseen))
+		return view_close(&edges);
+	for (size_t i = 0; !ret && i < edges.count; i += 2) {
+		int64_t from = view_at(&edges, i), to = view_at(&edges, i + 1);
+
+		while (next_hole < unseen->count && unseen->at[next_hole].max <= from)
+			next_hole++;
+		ret = next_hole < unseen->count && unseen->at[next_hole].min < to
+			      ? add_gap(scan, &cut, from, to)
+			      : add_span(scan, &cut, from, to);
+	}
+	ret |= view_close(&edges);
+	series_free(gaps);
+	*gaps = cut;
+	return ret;
+}
+
+/* Holes without a flag show only at the end, when the gaps are already there. */
 static int scan_with_holes(struct scan *scan, const struct dat_file *file)
 {
 	holes_t unflagged = { 0 };
 	int ret = scan_buffer(scan, file, &unflagged);
 
-	if (!ret && unflagged.count) {
-		host_timeline_free(scan->host);
-		vec_sort(&unflagged, compare_times);
-		for (size_t i = 0; !ret && i < unflagged.count; i++)
-			ret = add_hole(scan->host, unflagged.at[i]);
-		if (!ret)
-			ret = scan_buffer(scan, file, NULL);
-	}
+	vec_sort(&unflagged, compare_times);
+	for (size_t i = 0; !ret && i < unflagged.count; i++)
+		ret = add_hole(scan->host, unflagged.at[i]);
+	for (size_t i = 0; !ret && unflagged.count && i < scan->host->threads.count; i++)
+		ret = cut_gaps(scan, &scan->host->threads.at[i].edges);
 	vec_free(&unflagged);
 	vec_sort(&scan->host->holes, compare_times);
 	return ret;
@@ -330,17 +365,13 @@ int host_scan(struct host_timeline *host, const struct dat_file *file, struct sp
 {
 	struct tep_handle *tep = dat_load_formats(file, scanned_events);
 	struct scan scan = { .host = host, .spill = spill, .big_endian = file->big_endian };
-	int ret = 0;
+	int ret;
 
 	if (!tep)
 		return -1;
-	scan.chains = (struct chain_formats){
-		.entry_type = dat_event_type(tep, "kvm_entry"),
-		.exit_type = dat_event_type(tep, "kvm_exit"),
-		.switch_type = dat_event_type(tep, "sched_switch"),
-		.prev_pid = dat_find_field(tep, "sched_switch", "prev_pid"),
-		.next_pid = dat_find_field(tep, "sched_switch", "next_pid"),
-	};
+	ret = chain_formats_load(&scan.chains, file);
+	scan.entry_type = dat_event_type(tep, "kvm_entry");
+	scan.exit_type = dat_event_type(tep, "kvm_exit");
 	scan.write_type = dat_event_type(tep, "kvm_write_tsc_offset");
 	scan.vcpu_id = dat_find_field(tep, "kvm_entry", "vcpu_id");
 	scan.previous_offset = dat_find_field(tep, "kvm_write_tsc_offset", "previous_tsc_offset");

@@ -120,7 +120,8 @@ static int open_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns,
 		return 0;
 	return note(
 		notes,
-		"its kernel cannot time the stalls of vCPUs, which needs CONFIG_HIST_TRIGGERS and KVM's events; --wakeup misses a stall that delays a packet or another interrupt");
+		"its kernel cannot time the stalls of vCPUs, so --wakeup misses a stall that delays a packet or another interrupt: %s",
+		kernel_has_histograms() ? failure() : "it lacks CONFIG_HIST_TRIGGERS");
 }
 
 int alarm_open(struct alarm *alarm, struct ring *ring, const struct trace_settings *settings,

@@ -13,6 +13,10 @@
 /* A histogram never forgets a key, and stops at this many. */
 #define THREADS_MAX "8192"
 
+/* The kernel wants each field to have the very type of its source. */
+#define WAKEUP_FIELDS "u64 late_ns; pid_t pid"
+#define STALL_FIELDS "u64 late_ns; int pid"
+
 #define HITS_LABEL "\n    Hits: "
 
 #define NAP_NS 100000
@@ -153,14 +157,13 @@ static int add_latency(struct alarm *alarm, size_t index, const char *variable, 
 
 /* A task that wakes before its timer is due has a negative lateness, which is a huge u64. */
 static int define_lateness(struct alarm *alarm, struct ring *ring, const char *suffix,
-			   int64_t limit_ns)
+			   const char *fields, int64_t limit_ns)
 {
 	char filter[96];
 
 	snprintf(filter, sizeof(filter), "late_ns > %" PRId64 " && late_ns < %" PRId64, limit_ns,
 		 TIME_LIMIT);
-	return synthetic_define(suffix, "u64 late_ns; pid_t pid")
-		       ?: enable_synthetic(alarm, ring, suffix, filter);
+	return synthetic_define(suffix, fields) ?: enable_synthetic(alarm, ring, suffix, filter);
 }
 
 /*
@@ -182,8 +185,8 @@ int match_wakeup(struct alarm *alarm, struct ring *ring, size_t index)
 	snprintf(late, sizeof(late), "late%zu", index);
 	snprintf(woken, sizeof(woken), "woken%zu", index);
 	snprintf(late_event, sizeof(late_event), "synthetic/%s", synthetic_name(late).text);
-	if (define_lateness(alarm, ring, late, choice->limit_ns) ||
-	    define_lateness(alarm, ring, woken, choice->limit_ns / 2) ||
+	if (define_lateness(alarm, ring, late, WAKEUP_FIELDS, choice->limit_ns) ||
+	    define_lateness(alarm, ring, woken, WAKEUP_FIELDS, choice->limit_ns / 2) ||
 	    add_histogram(instance, "timer/hrtimer_start",
 			  "hist:keys=common_pid:due%zu=expires:size=" THREADS_MAX
 			  " if comm == \"%s\" && function == 0x%llx",
@@ -245,7 +248,7 @@ int match_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns)
 		  " if !(prev_state & 0xff)" },
 	};
 	struct tracefs_instance *instance = alarm->instance.instance;
-	int ret = define_lateness(alarm, ring, "stall", limit_ns);
+	int ret = define_lateness(alarm, ring, "stall", STALL_FIELDS, limit_ns);
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(starts); i++) {
 		char event[32];

@@ -98,7 +98,7 @@ fold -s -w 100 | sed 's/ $//'
 fold -w 80
 fold -w 132
 FILTERS
-expect "an old kernel's context_switch is a switch" answers '.guests[0].vcpus[0] | tostring | test("\"preempted_ns\":3000000")' analyze <(
+expect "an old kernel's context_switch is a switch" answers '.guests[0].cpus[0].preempted_ns == 3000000' analyze <(
 	cat <<-TEXT
 		qemu-7 [002] 9.000: kvm_entry: vcpu 0
 		qemu-7 [002] 9.001: kvm_exit: [FAILED TO PARSE] exit_reason=1 guest_rip=0x1

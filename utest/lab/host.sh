@@ -233,7 +233,7 @@ watch_with() {
 	watch_pid=$!
 	armed 1
 	eval "$script" >measured
-	(sleep 200 && kill -KILL "$watch_pid") >/dev/null 2>&1 &
+	(sleep "${watch_limit_s:-200}" && kill -KILL "$watch_pid") >/dev/null 2>&1 &
 	wait "$watch_pid" || status=$?
 	kill $!
 	cat messages

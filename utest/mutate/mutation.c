@@ -333,6 +333,7 @@ struct page_loss {
 	struct span kept_host_raw, dropped_host_raw;
 	int percent; /* of the pages in dropped_host_raw */
 	bool is_flagged;
+	int head_per_mille; /* of each CPU's pages */
 };
 
 static struct page_loss choose_loss(struct mutator *mutator)
@@ -340,7 +341,7 @@ static struct page_loss choose_loss(struct mutator *mutator)
 	const struct source *source = mutator->source;
 	struct span shared = { true_host_raw(source->cpus, source->guest_raw.min),
 			       true_host_raw(source->cpus, source->guest_raw.max) };
-	struct page_loss loss = { SPAN_ALL, SPAN_EMPTY, 100, percent(mutator, 40) };
+	struct page_loss loss = { SPAN_ALL, SPAN_EMPTY, 100, percent(mutator, 40), 0 };
 
 	if (percent(mutator, 25)) {
 		loss.kept_host_raw.min = at_per_mille(shared, between(mutator, -100, 450));
@@ -359,13 +360,28 @@ static struct page_loss choose_loss(struct mutator *mutator)
 	return loss;
 }
 
+/* As after record -m: each CPU lacks its first pages, and the kernel's counts still include them.
+ */
+static void choose_missing_head(struct mutator *mutator, struct page_loss *loss, uint64_t seed)
+{
+	/* A generator of its own leaves the other choices of a seed as they are. */
+	uint64_t random = sim_random(&seed);
+
+	if (sim_between(&random, 0, 99) >= 20)
+		return;
+	loss->head_per_mille = (int)sim_between(&random, 1, 600);
+	describe(mutator, " host-lacks-head=%d", loss->head_per_mille);
+}
+
 static struct writer host_pages(struct mutator *mutator, struct reader pages,
 				const struct page_loss *loss)
 {
 	struct writer kept = { 0 };
+	size_t head_bytes = pages.left / PAGE_BYTES * loss->head_per_mille / 1000 * PAGE_BYTES;
 	bool after_loss = false;
 
-	for (const uint8_t *page = pages.at; page < pages.at + pages.left; page += PAGE_BYTES) {
+	for (const uint8_t *page = pages.at + head_bytes; page < pages.at + pages.left;
+	     page += PAGE_BYTES) {
 		int64_t host_raw = (int64_t)load_uint(page, 8, false);
 
 		if (!span_holds(loss->kept_host_raw, host_raw))
@@ -407,6 +423,7 @@ void mutate(struct mutation *mutation, const struct source *source, uint64_t see
 	choose_clocks(&mutator);
 	choose_options(&mutator);
 	loss = choose_loss(&mutator);
+	choose_missing_head(&mutator, &loss, seed);
 
 	options = kept_options(&mutator, &source->guest);
 	put_table(&mutator, &options);

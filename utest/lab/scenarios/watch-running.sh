@@ -24,6 +24,7 @@ raise_vhost() {
 }
 
 inside() {
+	watch_limit_s=20
 	vmm_arguments=${network:?}
 	guest_boot 3 1
 	without_symbols 3
