@@ -23,15 +23,11 @@ static int cut_view(struct cutter *cutter, bool as_json)
 	bool cycles = replay_counts_cycles(&view->replay);
 	struct cut cut;
 	json_t *top;
-	int ret;
 
 	if (view->pass.recording.has_text)
 		return fail(
 			"only trace.dat files can be cut; tracesync report lists a span of a text");
-	do
-		ret = cut_plan(&cut, &view->replay);
-	while (!ret && cut.is_truncated && (ret = recording_view_widen(view)) > 0);
-	if (ret < 0 || cut_write(&cut, &view->replay, cutter->directory))
+	if (cut_plan(&cut, &view->replay) || cut_write(&cut, &view->replay, cutter->directory))
 		return -1;
 	progress_stop();
 	if (!as_json) {
@@ -57,8 +53,7 @@ static int run(int argc, char **argv)
 						 JSON_OPTION,
 						 { "output", required_argument, NULL, 'o' },
 						 { 0 } };
-	struct cutter cutter = { .view.request =
-					 VIEW_REQUEST(EPISODES_WITHIN_NS, EPISODES_MARGIN_NS) };
+	struct cutter cutter = { .view.request = VIEW_REQUEST(EPISODES_WITHIN_NS, 0) };
 	struct option_parser parser = { "i:o:", options, take_option, &cutter, false };
 	const struct arguments *arguments = parse_arguments(argc, argv, &parser);
 	const struct view_request *request = &cutter.view.request;

@@ -175,19 +175,6 @@ int recording_view_start(struct recording_view *view, bool all_formats)
 	return gather_notes(view);
 }
 
-int recording_view_widen(struct recording_view *view)
-{
-	if (!recording_host(&view->pass.recording)->file->window.host)
-		return 0;
-	notes_free(&view->notes);
-	replay_close(&view->replay);
-	view->replay = (struct replay){ 0 };
-	pass_rewind(&view->pass);
-	view->request.margin_ns =
-		MIN(view->request.margin_ns, TIME_LIMIT / MARGIN_GROWTH) * MARGIN_GROWTH;
-	return open_replay(view, false) || gather_notes(view) ? -1 : 1;
-}
-
 void recording_view_close(struct recording_view *view)
 {
 	progress_stop();

@@ -65,7 +65,6 @@ struct view_request {
 
 /* A program marks an episode only after its end, and it may have begun long before. */
 #define EPISODES_WITHIN_NS (10 * NS_PER_MS)
-#define EPISODES_MARGIN_NS (500 * NS_PER_MS)
 
 struct recording_view {
 	struct view_request request;
@@ -85,8 +84,6 @@ int recording_view_open(struct recording_view *view, const struct arguments *arg
 /* The same, for a recording that is open already. */
 int recording_view_start(struct recording_view *view, bool all_formats);
 
-/* If only a window was read, read a wider one. Returns 1 if so, 0, or -1. */
-int recording_view_widen(struct recording_view *view);
 void recording_view_close(struct recording_view *view);
 
 /* Print the notes to standard error. */

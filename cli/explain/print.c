@@ -179,17 +179,11 @@ static bool may_hide_late_one(const struct episodes *episodes, int64_t limit_ns)
 static int present(struct printer *printer, const struct arguments *arguments)
 {
 	struct explanation *explanation = &printer->explanation;
-	int status = STATUS_CANNOT_TELL, ret;
+	int status = STATUS_CANNOT_TELL;
 	size_t count;
 
 	printer->query.kept = printer->top;
-	do {
-		explanation_free(explanation);
-		ret = explain(explanation, &printer->view->replay, &printer->view->logs,
-			      &printer->query);
-	} while (!ret && explanation->episodes.is_truncated &&
-		 (ret = recording_view_widen(printer->view)) > 0);
-	if (ret < 0)
+	if (explain(explanation, &printer->view->replay, &printer->view->logs, &printer->query))
 		return report_failure();
 	progress_stop();
 	count = MIN(explanation->worst.count, (size_t)printer->top);
@@ -239,8 +233,7 @@ static int run(int argc, char **argv)
 		{ "top", required_argument, NULL, OPT_TOP },
 		{ 0 }
 	};
-	struct recording_view view = { .request = VIEW_REQUEST(EPISODES_WITHIN_NS,
-							       EPISODES_MARGIN_NS) };
+	struct recording_view view = { .request = VIEW_REQUEST(EPISODES_WITHIN_NS, 0) };
 	struct printer printer = { .view = &view,
 				   .argc = argc,
 				   .argv = argv,

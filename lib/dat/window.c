@@ -133,3 +133,45 @@ int dat_seek(struct dat_file *file, struct dat_window window, struct window_side
 	}
 	return 0;
 }
+
+struct rise {
+	const struct dat_file *file;
+	const struct dat_buffer *buffer;
+	struct dat_window window;
+	int64_t slack;
+};
+
+/* Raw times never fall within a page, so the ends of each burst are enough. */
+static int rise_job(void *context, size_t index)
+{
+	const struct rise *rise = context;
+	struct dat_event events[DAT_BURST_EVENTS];
+	struct unpacker unpacker = { 0 };
+	int64_t latest = -TIME_LIMIT;
+	struct dat_cursor cursor;
+	int ret = dat_cursor_open(&cursor, rise->file, rise->buffer, &rise->buffer->cpus.at[index],
+				  &unpacker);
+
+	while (!ret && (ret = dat_cursor_next(&cursor)) > 0) {
+		size_t count = dat_cursor_burst(&cursor, events);
+		int64_t first = dat_window_time(&rise->window, cursor.cpu, events[0].raw);
+		int64_t last = dat_window_time(&rise->window, cursor.cpu, events[count - 1].raw);
+
+		latest = MAX(latest, first);
+		ret = MIN(first, last) <= latest - rise->slack ? fail("its times fall") : 0;
+		latest = MAX(latest, last);
+	}
+	dat_cursor_close(&cursor);
+	unpacker_free(&unpacker);
+	return ret;
+}
+
+bool dat_times_rise(const struct dat_file *file, struct dat_window window, int64_t slack)
+{
+	vec_for_each(buffer, &file->buffers) {
+		if (parallel_for(buffer->cpus.count, rise_job,
+				 &(struct rise){ file, buffer, window, slack }))
+			return false;
+	}
+	return true;
+}

@@ -15,4 +15,8 @@ struct window_sides {
 /* Give @file that window, and add to @sides. It takes each CPU's times to rise. */
 int dat_seek(struct dat_file *file, struct dat_window window, struct window_sides *sides);
 
+/* Whether no CPU's shown time falls back by @slack or more. It reads all of @file, which has no
+ * window. */
+bool dat_times_rise(const struct dat_file *file, struct dat_window window, int64_t slack);
+
 #endif

@@ -249,6 +249,7 @@ static int task_leaves(void *context, size_t machine, int cpu, int64_t time)
 	const struct replay_vcpu *vcpu = replay_guest_vcpu(replay, machine, cpu);
 	int32_t pid = replay->coming.task.pid;
 
+	(void)time;
 	if (vcpu && end_running(finder, vcpu->user))
 		return -1;
 	/* What was open when events were lost may have ended among them. */
@@ -260,9 +261,6 @@ static int task_leaves(void *context, size_t machine, int cpu, int64_t time)
 			finder->open_count--;
 		}
 	}
-	if (finder->query->kind == EPISODE_WAKEUP && machine && pid > 0 &&
-	    time >= replay->filter.time.min && !replay_find_thread(replay, machine, pid))
-		finder->episodes->is_truncated = true;
 	return 0;
 }
 
@@ -320,8 +318,6 @@ static int close_episode(struct episode_finder *finder, uint64_t key, struct epi
 	struct opening *opening = find_opening(finder, key);
 
 	finder->episodes->unpaired += !opening;
-	finder->episodes->is_truncated |=
-		!opening && mark.time.max >= finder->replay->filter.time.min;
 	if (!opening)
 		return 0;
 	opening->is_open = false;
@@ -410,7 +406,6 @@ static int add_unfinished(struct episode_finder *finder, struct episode episode)
 
 	episode.time.max = finder->replay->machines.at[episode.machine].span.max;
 	ret = is_wanted(finder, &episode);
-	episodes->is_truncated |= ret > 0;
 	if (ret > 0 && span_width(episode.time) > span_width(episodes->unfinished.time))
 		episodes->unfinished = episode;
 	return MIN(ret, 0);

@@ -50,7 +50,6 @@ struct episodes {
 	struct span extent; /* from the first origin to the last end */
 	struct episode
 		unfinished; /* the longest that the trace has no end of, up to its last event */
-	bool is_truncated; /* one that reaches into the filter's time has no start or no end */
 	uint64_t unpaired, lost_texts; /* markers */
 };
 

@@ -18,7 +18,6 @@ static int add_episodes(struct replay *replay, struct cut *cut)
 					&(struct episode_query){ kind, .kept = 1 });
 
 		cut->kept = span_join(cut->kept, episodes.extent);
-		cut->is_truncated |= episodes.is_truncated;
 		episodes_free(&episodes);
 		if (ret)
 			return -1;

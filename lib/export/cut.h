@@ -7,7 +7,6 @@
 
 struct cut {
 	struct span kept; /* the filter's time, and what is needed to understand it */
-	bool is_truncated; /* the replay lacks the start or the end of an episode in it */
 	uint64_t event_count, bytes;
 };
 

@@ -5,7 +5,6 @@
 
 #include "base/output.h"
 #include "dat/copy.h"
-#include "dat/window.h"
 #include "export/cut.h"
 
 /* One machine's file in the cut. */
@@ -38,21 +37,6 @@ static int open_target(struct target *target, const struct replay *replay,
 	}
 	return output_open(&target->output, target->path.text, OUTPUT_TRACE_DAT,
 			   &replay->recording->inputs);
-}
-
-/* A file that is read through a window need not be read through its margins again. */
-static int narrow_windows(struct replay *replay, struct span kept)
-{
-	struct window_sides sides = { false, false };
-
-	vec_for_each(machine, &replay->recording->machines) {
-		struct dat_window window = machine->file->window;
-
-		window.shown = kept;
-		if (window.host && dat_seek(machine->file, window, &sides))
-			return -1;
-	}
-	return 0;
 }
 
 /* The address in a host's kvm_exit is named by the guest's symbols. */
@@ -181,8 +165,6 @@ int cut_write(struct cut *cut, struct replay *replay, const char *directory)
 	struct target *targets;
 	int ret;
 
-	if (narrow_windows(replay, cut->kept))
-		return -1;
 	if (make_sudo_users_directory(directory, 0777) && errno != EEXIST)
 		return fail("cannot create %s: %m", directory);
 	targets = alloc_zeroed(replay->machines.count, sizeof(*targets));

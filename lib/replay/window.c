@@ -2,6 +2,8 @@
 #include "dat/window.h"
 #include "replay/window.h"
 
+#define MARGIN_GROWTH 8
+
 static bool has_stepped(const struct stored *stored)
 {
 	vec_for_each(cpu, &stored->cpus) {
@@ -17,7 +19,7 @@ static bool has_stepped(const struct stored *stored)
 	return false;
 }
 
-/* Whether the files alone give the times that are shown, and those rise. */
+/* Whether the files alone give the times that are shown. */
 static bool can_seek(const struct recording *recording)
 {
 	const struct dat_timing *host = &recording_host(recording)->timing;
@@ -32,6 +34,35 @@ static bool can_seek(const struct recording *recording)
 		    (!time_shift_is_usable(&machine->timing.shift) ||
 		     !timings_agree(host, &machine->timing) || !machine_link(machine) ||
 		     !machine_link(machine)->host_tids.count || has_stepped(&machine->stored)))
+			return false;
+	}
+	return true;
+}
+
+/* A sync has read every event, and found each within @margin_ns of the host's time, which rises. */
+static bool is_known_to_rise(const struct machine *guest, const struct dat_timing *host,
+			     int64_t margin_ns)
+{
+	bool rises = guest->stored.cpus.count &&
+		     guest->stored.table_digest == table_digest(&guest->timing.shift);
+
+	vec_for_each(cpu, &guest->stored.cpus)
+		rises = rises && span_is_bounded(cpu->error_host_raw) &&
+			shown_time(host, span_width(cpu->error_host_raw)) - shown_time(host, 0) <
+				margin_ns;
+	return rises;
+}
+
+/* Bisection needs that. A guest's clock can step back anywhere, so only all its events can tell. */
+static bool times_rise(const struct recording *recording, int64_t margin_ns)
+{
+	const struct dat_timing *host = &recording_host(recording)->timing;
+
+	vec_for_each(machine, &recording->machines) {
+		struct dat_window window = { &machine->timing.shift, host, SPAN_ALL };
+
+		if (machine->parent && !is_known_to_rise(machine, host, margin_ns) &&
+		    !dat_times_rise(machine->file, window, margin_ns))
 			return false;
 	}
 	return true;
@@ -92,8 +123,9 @@ static bool suffices(const struct replay *replay, struct span window)
 bool replay_open_window(struct replay *replay, struct pass *pass, const struct filter *filter,
 			bool all_formats, int64_t margin_ns)
 {
-	for (; can_seek(&pass->recording) && margin_ns < TIME_LIMIT / MARGIN_GROWTH;
-	     margin_ns *= MARGIN_GROWTH) {
+	if (!can_seek(&pass->recording) || !times_rise(&pass->recording, margin_ns))
+		return false;
+	for (; margin_ns < TIME_LIMIT / MARGIN_GROWTH; margin_ns *= MARGIN_GROWTH) {
 		struct span window = span_widen(filter->time, margin_ns);
 
 		if (!set_windows(&pass->recording, &window))

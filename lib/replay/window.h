@@ -5,8 +5,6 @@
 
 #include "replay/replay.h"
 
-#define MARGIN_GROWTH 8
-
 /*
  * Try margins from @margin_ns up, until one holds the state of every vCPU. @pass has only its
  * recording open. Returns whether that worked; if not, @pass is as it was, and must be read whole.

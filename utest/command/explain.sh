@@ -109,6 +109,13 @@ done
 fresh duration_ms=6000 version=6
 tracesync sync >out
 expect "a window reads little" test $((5 * $(bytes_read report --around 1003))) -lt "$(bytes_read check)"
+fresh duration_ms=6000 has_markers=1 table=1
+expect "a span that reaches far beyond both sides of --around fails the gate" gives 1 "^Over the limit" \
+	explain --between begins ends --around 1003 --fail-over 1s
+fresh duration_ms=6000 host_in_ns=1 guest_in_ns=1 table=1 step=2 step_us=-2000000
+for time in 1001.5 1002.5; do
+	expect "after a backward step, report around $time equals that of the whole" window_is_whole report --around $time --within 20ms
+done
 
 fresh has_wakeups=1
 tracesync sync >out

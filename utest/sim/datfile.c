@@ -55,6 +55,7 @@ static const char *const other_formats[] = {
 	FORMAT("hrtimer_expire_entry", 107, FIELD(u64, now, 8, 8), "\"now=%llu\", REC->now"),
 	FORMAT("sys_enter", 108, FIELD(u64, id, 8, 8) FIELD(u64, arg, 16, 8),
 	       "\"NR %llu (%llx)\", REC->id, REC->arg"),
+	FORMAT("print", 109, FIELD(char, buf[8], 8, 8), "\"%s\", REC->buf"),
 	NULL,
 };
 /* clang-format on */

@@ -23,6 +23,7 @@ enum sim_event_type {
 	EVENT_WAKING,
 	EVENT_HRTIMER,
 	EVENT_SYSCALL,
+	EVENT_MARKER,
 };
 
 struct sim_reason {

@@ -16,6 +16,7 @@ struct host_task {
 };
 
 struct life {
+	int markers;
 	struct model *model;
 	const struct sim_parameters *parameters;
 	uint64_t random;
@@ -229,6 +230,11 @@ static void guest_activity(struct life *life, int64_t ns, struct span window_ns)
 			guest_event(life, ns - 50, EVENT_WAKING, window_ns);
 		}
 		guest_switch(life, ns, task, window_ns);
+	} else if (life->parameters->has_markers && !model->cpu && life->markers < 2 &&
+		   life->now_ns * 3 >
+			   life->parameters->duration_ms * NS_PER_MS * (life->markers + 1)) {
+		put_bytes(&life->body, (char[][8]){ "begins", "ends" }[life->markers++], 8);
+		guest_event(life, ns, EVENT_MARKER, window_ns);
 	} else if (life->parameters->has_hrtimers && chance(life, 100)) {
 		put_uint(&life->body, 8,
 			 guest_ns(life->parameters, model->guest, 0, ns) - margin(life));

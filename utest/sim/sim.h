@@ -44,6 +44,8 @@ enum sim_codec {
 	X(run_us, 40) /* the mean time in the guest */                                            \
 	X(event_us, 20) /* the mean distance of guest events */                                   \
 	X(has_wakeups, 0) /* the guest traces the wakeup that ends its idling */                  \
+	X(has_markers,                                                                            \
+	  0) /* CPU 0 writes "begins" after a third of the time, and "ends" after two */          \
 	X(preempt_per_mille, 5)                                                                   \
 	X(migrates, 1) /* each vCPU has two host CPUs, not one */                                 \
 	X(periodic, 0) /* nothing but one timer tick after another */                             \
