@@ -155,7 +155,6 @@ static int compare(struct comparer *comparer, const struct arguments *arguments)
 {
 	struct comparison *comparison = &comparer->comparison;
 	const struct recording *recordings[SIDES];
-	const struct pass *passes[SIDES];
 	struct replay *replays[SIDES];
 
 	for (int side = 0; side < SIDES; side++) {
@@ -172,10 +171,9 @@ static int compare(struct comparer *comparer, const struct arguments *arguments)
 				return -1;
 		}
 		recordings[side] = &view->pass.recording;
-		passes[side] = &view->pass;
 		replays[side] = &view->replay;
 	}
-	if (compare_runs(comparison, replays, passes))
+	if (compare_runs(comparison, replays))
 		return -1;
 	return arguments->svg ? compare_plot_write(comparison, recordings, arguments->svg) : 0;
 }

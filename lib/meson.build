@@ -156,6 +156,7 @@ offline_sources = files(
   'solution/cpu.c',
   'solution/gather.c',
   'solution/hostclock.c',
+  'solution/likeness.c',
   'solution/siblings.c',
   'solution/solution.c',
   'solution/table.c',

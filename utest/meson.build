@@ -50,6 +50,7 @@ endif
 
 executable('example', '../docs/example.c', dependencies: public)
 executable('bench-iterate', 'bench/iterate.c', dependencies: [tracecmd, traceevent])
+executable('bench-repeat', 'bench/repeat.c', 'mutate/tracefile.c', link_with: simulator, dependencies: core)
 executable('bench-now', 'bench/now.c', dependencies: [public, threads])
 
 if get_option('fuzzer')

@@ -214,34 +214,34 @@ int compare_figures(struct comparison *comparison, const char *guest,
 		is_alone &= comparison->changes.at[i].kind == FIGURE_WORST &&
 			    !comparison->changes.at[i].is_cause;
 	comparison->changes.count = is_alone ? first : comparison->changes.count;
-	vec_sort(&comparison->changes, compare_changes);
 	comparison->guest_count++;
 	return ret;
 }
 
-static int compare_guest(struct comparison *comparison, struct replay *replays[SIDES],
-			 const struct pass *passes[SIDES], const struct vm *vms[SIDES])
+/* One side's figures, over each guest's own span and over the host's. Each is found once, if
+ * needed. */
+struct run_figures {
+	struct replay *replay;
+	figures_t by_vm[2];
+};
+
+static int compare_guest(struct comparison *comparison, struct run_figures runs[SIDES],
+			 const struct vm *vms[SIDES])
 {
 	/* Without the guest's file, a run's span is the host's; so must the other's be. */
 	bool all = !vms[SIDE_BASE]->guest != !vms[SIDE_NEW]->guest;
-	struct figures figures[SIDES] = { 0 };
-	int ret = 0;
+	struct figures figures[SIDES];
 
-	for (int side = 0; !ret && side < SIDES; side++) {
-		struct filter filter = replays[side]->filter;
-		struct replay alone;
+	for (int side = 0; side < SIDES; side++) {
+		figures_t *by_vm = &runs[side].by_vm[all];
 
-		filter.guest = vms[side]->name;
-		ret = replay_open(&alone, passes[side], &filter, false)
-			      ? -1
-			      : figures_find(&figures[side], &alone, all);
-		replay_close(&alone);
+		if (!by_vm->count && figures_find(by_vm, runs[side].replay, all))
+			return -1;
+		figures[side] = by_vm->at[vms[side] - runs[side].replay->vms.at];
+		if (figures[side].length_ns <= 0)
+			return fail("guest %s has no events in that time", vms[side]->name);
 	}
-	if (!ret)
-		ret = compare_figures(comparison, vms[SIDE_NEW]->name, figures);
-	for (int side = 0; side < SIDES; side++)
-		vec_free(&figures[side].list);
-	return ret;
+	return compare_figures(comparison, vms[SIDE_NEW]->name, figures);
 }
 
 static const struct vm *find_selected(const struct replay *replay, const char *name)
@@ -272,23 +272,17 @@ static const struct vm *only_leftover(const struct replay *own, const struct rep
 static const struct vm *counterpart(const struct replay *own, const struct vm *vm,
 				    const struct replay *other)
 {
-	return only_leftover(own, other) == vm ? only_leftover(other, own)
-					       : find_selected(other, vm->name);
+	const struct vm *namesake = find_selected(other, vm->name);
+
+	return namesake || only_leftover(own, other) != vm ? namesake : only_leftover(other, own);
 }
 
-int compare_runs(struct comparison *comparison, struct replay *replays[SIDES],
-		 const struct pass *passes[SIDES])
+static int compare_guests(struct comparison *comparison, struct run_figures runs[SIDES])
 {
 	for (int side = 0; side < SIDES; side++) {
-		if (replay_counts_cycles(replays[side]))
-			return fail(
-				"rates need seconds, and nothing gives the TSC's frequency in %s; give --tsc-khz",
-				side_names[side]);
-	}
-	for (int side = 0; side < SIDES; side++) {
-		vec_for_each(vm, &replays[side]->vms) {
-			const struct vm *vms[SIDES] = { vm, counterpart(replays[side], vm,
-									replays[!side]) };
+		vec_for_each(vm, &runs[side].replay->vms) {
+			const struct vm *vms[SIDES] = { vm, counterpart(runs[side].replay, vm,
+									runs[!side].replay) };
 
 			comparison->is_partial |= vm->selected && !vms[1];
 			if (vm->selected && !vms[1] &&
@@ -296,11 +290,32 @@ int compare_runs(struct comparison *comparison, struct replay *replays[SIDES],
 				 vm->name, side_names[side]))
 				return -1;
 			if (vm->selected && vms[1] && side == SIDE_BASE &&
-			    compare_guest(comparison, replays, passes, vms))
+			    compare_guest(comparison, runs, vms))
 				return -1;
 		}
 	}
 	return 0;
+}
+
+int compare_runs(struct comparison *comparison, struct replay *replays[SIDES])
+{
+	struct run_figures runs[SIDES] = { { .replay = replays[SIDE_BASE] },
+					   { .replay = replays[SIDE_NEW] } };
+	int ret;
+
+	for (int side = 0; side < SIDES; side++) {
+		if (replay_counts_cycles(replays[side]))
+			return fail(
+				"rates need seconds, and nothing gives the TSC's frequency in %s; give --tsc-khz",
+				side_names[side]);
+	}
+	ret = compare_guests(comparison, runs);
+	vec_sort(&comparison->changes, compare_changes);
+	for (int side = 0; side < SIDES; side++) {
+		figures_free(&runs[side].by_vm[false]);
+		figures_free(&runs[side].by_vm[true]);
+	}
+	return ret;
 }
 
 void comparison_free(struct comparison *comparison)

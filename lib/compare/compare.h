@@ -29,8 +29,7 @@ struct comparison {
 };
 
 /* Each replay is open, with its filter. @comparison is zeroed, and must be freed. */
-int compare_runs(struct comparison *comparison, struct replay *replays[SIDES],
-		 const struct pass *passes[SIDES]);
+int compare_runs(struct comparison *comparison, struct replay *replays[SIDES]);
 void comparison_free(struct comparison *comparison);
 
 /* Add the changes of one guest. */

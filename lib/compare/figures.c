@@ -120,9 +120,9 @@ static int add_rate(struct figures *figures, struct figure figure, const int64_t
 	return vec_push(&figures->list, figure);
 }
 
-static int add_causes(struct figures *figures, const struct analysis *analysis)
+static int add_causes(struct figures *figures, const struct analysis *analysis,
+		      const struct vm_analysis *vm)
 {
-	const struct vm_analysis *vm = analysis->vms.at;
 	struct figure steal = { "steal time", FIGURE_STEAL, .needs = BIT(BASIS_SWITCHES),
 				.differs_with = BIT(BASIS_WAKEUPS), .cost = 1 };
 	int ret = add_rate(figures, steal, vm->steal_by_part, 1.0 / NS_PER_MS);
@@ -142,9 +142,9 @@ static int add_causes(struct figures *figures, const struct analysis *analysis)
 	return ret;
 }
 
-static int add_exits(struct figures *figures, const struct analysis *analysis)
+static int add_exits(struct figures *figures, const struct analysis *analysis,
+		     const struct vm_analysis *vm)
 {
-	const struct vm_analysis *vm = analysis->vms.at;
 	struct figure figure = { .kind = FIGURE_EXITS, .needs = BIT(BASIS_EXITS) };
 	int ret = 0;
 
@@ -208,27 +208,47 @@ static int add_latency(struct figures *figures, const struct episode_class *clas
 	return ret;
 }
 
-static int add_episodes(struct figures *figures, struct replay *replay,
-			const struct vm_analysis *vm, enum episode_kind kind)
+static bool has_file(const struct replay *replay, const struct vm *vm)
 {
-	struct episode_query query = { kind, .kept = 1, .parts = &vm->tallies.parts };
-	struct episodes *episodes = alloc_zeroed(1, sizeof(*episodes));
-	struct span asked = replay->filter.time;
-	struct event_logs none = { 0 };
-	int ret;
+	return vm->guest || replay->recording->is_guest_alone;
+}
 
-	if (!episodes)
-		return -1;
-	replay->filter.time = vm->span;
-	ret = episodes_find(episodes, replay, &none, &query);
-	replay->filter.time = asked;
-	if (!ret && kind == EPISODE_BLOCK)
-		ret = add_latency(figures, &episodes->all, "block request", BASIS_BLOCK);
-	else if (!ret)
-		ret = add_latency(figures, &episodes->all, "wakeup", BASIS_GUEST_WAKEUPS) |
-		      add_latency(figures, &episodes->realtime, "real-time wakeup", BASIS_REALTIME);
-	episodes_free(episodes);
+static int add_latencies(struct figures *figures, const struct episodes *episodes,
+			 enum episode_kind kind)
+{
+	if (kind == EPISODE_BLOCK)
+		return add_latency(figures, &episodes->all, "block request", BASIS_BLOCK);
+	return add_latency(figures, &episodes->all, "wakeup", BASIS_GUEST_WAKEUPS) |
+	       add_latency(figures, &episodes->realtime, "real-time wakeup", BASIS_REALTIME);
+}
+
+static int add_episodes(struct figures *by_vm, const struct analysis *analysis,
+			enum episode_kind kind)
+{
+	struct replay *replay = analysis->replay;
+	struct episode_share *shares = alloc_zeroed(replay->machines.count, sizeof(*shares));
+	struct episodes *episodes = alloc_zeroed(replay->machines.count, sizeof(*episodes));
+	int ret = shares && episodes ? 0 : -1;
+
+	vec_for_each(vm, &analysis->vms) {
+		size_t machine = vm->vm->machine;
+
+		if (!ret && has_file(replay, vm->vm) && span_width(vm->span) > 0)
+			shares[machine] = (struct episode_share){ &episodes[machine], vm->span,
+								  &vm->tallies.parts };
+	}
+	if (!ret)
+		ret = episodes_find_each(shares, replay,
+					 &(struct episode_query){ kind, .kept = 1 });
+	vec_for_each(vm, &analysis->vms) {
+		if (!ret && has_file(replay, vm->vm))
+			ret = add_latencies(&by_vm[vm->vm - replay->vms.at],
+					    &episodes[vm->vm->machine], kind);
+	}
+	for (size_t machine = 0; episodes && machine < replay->machines.count; machine++)
+		episodes_free(&episodes[machine]);
 	free(episodes);
+	free(shares);
 	return ret;
 }
 
@@ -261,41 +281,49 @@ static void sum_alike(struct figures *figures)
 	figures->list.count = kept;
 }
 
-static int find_all(struct figures *figures, struct replay *replay, const struct analysis *analysis)
+static int find_all(struct figures *figures, struct replay *replay, const struct analysis *analysis,
+		    const struct vm_analysis *vm)
 {
-	const struct vm_analysis *vm = analysis->vms.at;
-	bool has_file = vm->vm->guest || replay->recording->is_guest_alone;
 	int64_t times[STATE_COUNT], whole = vm_times_sum(vm, times);
 
-	figures->has_guest_file = has_file;
+	figures->has_guest_file = has_file(replay, vm->vm);
 	figures->length_ns = span_width(vm->span);
 	if (figures->length_ns <= 0)
-		return fail("guest %s has no events in that time", vm->vm->name);
+		return 0;
 	figures->unknown_share = whole && replay_has(replay, 0, ROLE_ENTRY)
 					 ? (double)times[STATE_UNKNOWN] / (double)whole
 					 : 0;
 	for (int basis = 0; basis < BASES; basis++) {
 		if (bases[basis].event && basis != BASIS_GUEST_WAKEUPS &&
-		    (bases[basis].is_guests ? has_file : vm->vm->cpus.at->tid > 0) &&
+		    (bases[basis].is_guests ? figures->has_guest_file : vm->vm->cpus.at->tid > 0) &&
 		    replay_was_recorded(replay, bases[basis].is_guests ? vm->vm->machine : 0,
 					bases[basis].role, bases[basis].event))
 			figures->bases |= BIT(basis);
 	}
-	if (has_file && !replay->machines.at[vm->vm->machine].recorded->file->lacks_flags)
+	if (figures->has_guest_file &&
+	    !replay->machines.at[vm->vm->machine].recorded->file->lacks_flags)
 		figures->bases |= BIT(BASIS_GUEST_FLAGS);
-	if (add_causes(figures, analysis) || add_exits(figures, analysis) ||
-	    add_episodes(figures, replay, vm, EPISODE_WAKEUP) ||
-	    add_episodes(figures, replay, vm, EPISODE_BLOCK))
-		return -1;
-	sum_alike(figures);
-	return 0;
+	return add_causes(figures, analysis, vm) || add_exits(figures, analysis, vm) ? -1 : 0;
 }
 
-int figures_find(struct figures *figures, struct replay *replay, bool all)
+int figures_find(figures_t *by_vm, struct replay *replay, bool all)
 {
 	struct analysis analysis;
-	int ret = analyze(&analysis, replay, all) ? -1 : find_all(figures, replay, &analysis);
+	int ret = analyze(&analysis, replay, all) || vec_extend(by_vm, replay->vms.count) ? -1 : 0;
 
+	vec_for_each(vm, &analysis.vms)
+		ret = ret ?: find_all(&by_vm->at[vm->vm - replay->vms.at], replay, &analysis, vm);
+	for (enum episode_kind kind = EPISODE_WAKEUP; !ret && kind <= EPISODE_BLOCK; kind++)
+		ret = add_episodes(by_vm->at, &analysis, kind);
+	vec_for_each(figures, by_vm)
+		sum_alike(figures);
 	analysis_free(&analysis);
 	return ret;
+}
+
+void figures_free(figures_t *by_vm)
+{
+	vec_for_each(figures, by_vm)
+		vec_free(&figures->list);
+	vec_free(by_vm);
 }

@@ -55,11 +55,14 @@ struct figures {
 	bool has_guest_file;
 };
 
+typedef VEC(struct figures) figures_t;
+
 /*
- * Of the replay's one selected VM; with @all, over the host's whole trace. @figures is zeroed, and
- * its list must be freed.
+ * Of each VM of the replay, in their order; with @all, over the host's whole trace. One that is not
+ * selected, or has no events, gets no length. @by_vm is zeroed, and must be freed.
  */
-int figures_find(struct figures *figures, struct replay *replay, bool all);
+int figures_find(figures_t *by_vm, struct replay *replay, bool all);
+void figures_free(figures_t *by_vm);
 
 const char *figure_unit(enum figure_kind kind);
 

@@ -29,7 +29,8 @@ struct opening {
 struct episode_finder {
 	struct replay *replay;
 	const struct episode_query *query;
-	struct episodes *episodes;
+	struct episode_share all; /* unless there are shares, it takes every machine's */
+	const struct episode_share *shares;
 	struct task_table tasks;
 	VEC(struct recent_stall) stalls;
 	VEC(struct opening) openings;
@@ -44,18 +45,24 @@ static bool is_worse(const struct episode *a, const struct episode *b)
 						: span_width(a->time) > span_width(b->time);
 }
 
+static const struct episode_share *share_of(const struct episode_finder *finder,
+					    const struct episode *episode)
+{
+	return finder->shares ? &finder->shares[episode->machine] : &finder->all;
+}
+
 static int add_to_class(struct episode_finder *finder, struct episode_class *class,
 			const struct episode *episode)
 {
+	const struct parts *parts = share_of(finder, episode)->parts;
 	uint64_t count = class->durations.count;
 	uint64_t slot =
 		count < SAMPLES_KEPT ? count : (uint64_t)rand_r(&finder->seed) % (count + 1);
 
 	if (slot < SAMPLES_KEPT)
 		class->samples[slot] = *episode;
-	if (finder->query->parts &&
-	    histogram_add(&class->by_part[part_at(finder->query->parts, episode->time.max)],
-			  span_width(episode->time)))
+	if (parts && histogram_add(&class->by_part[part_at(parts, episode->time.max)],
+				   span_width(episode->time)))
 		return -1;
 	return histogram_add(&class->durations, span_width(episode->time));
 }
@@ -65,9 +72,10 @@ static int is_wanted(struct episode_finder *finder, const struct episode *episod
 {
 	const struct replay *replay = finder->replay;
 	const struct replay_vcpu *vcpu = replay_guest_vcpu(replay, episode->machine, episode->cpu);
+	const struct episode_share *share = share_of(finder, episode);
 	const struct task_info *info;
 
-	if (span_is_empty(span_meet(episode->time, replay->filter.time)) ||
+	if (!share->episodes || span_is_empty(span_meet(episode->time, share->time)) ||
 	    (vcpu && !vcpu->selected))
 		return 0;
 	info = task_info(&finder->tasks, episode->machine, &episode->task);
@@ -76,13 +84,15 @@ static int is_wanted(struct episode_finder *finder, const struct episode *episod
 
 static int add_episode(struct episode_finder *finder, const struct episode *episode)
 {
-	struct episodes *episodes = finder->episodes;
-	episodes_t *worst = &episodes->worst;
-	size_t at = worst->count;
+	struct episodes *episodes = share_of(finder, episode)->episodes;
 	int ret = is_wanted(finder, episode);
+	episodes_t *worst;
+	size_t at;
 
 	if (ret <= 0)
 		return ret;
+	worst = &episodes->worst;
+	at = worst->count;
 	if (!episodes->all.durations.count ||
 	    span_width(episode->time) > span_width(episodes->longest.time))
 		episodes->longest = *episode;
@@ -292,7 +302,7 @@ static int open_episode(struct episode_finder *finder, uint64_t key, struct epis
 			     (struct opening){ .key = key });
 	if (!opening)
 		return -1;
-	finder->episodes->unpaired += opening->is_open;
+	finder->all.episodes->unpaired += opening->is_open;
 	finder->open_count += !opening->is_open;
 	*opening = (struct opening){ key, mark, true };
 	return 0;
@@ -317,7 +327,7 @@ static int close_episode(struct episode_finder *finder, uint64_t key, struct epi
 {
 	struct opening *opening = find_opening(finder, key);
 
-	finder->episodes->unpaired += !opening;
+	finder->all.episodes->unpaired += !opening;
 	if (!opening)
 		return 0;
 	opening->is_open = false;
@@ -335,8 +345,9 @@ static int see_marker(struct episode_finder *finder, const char *text, struct ep
 	bool starts = strstr(text, query->start_text), ends = strstr(text, query->end_text);
 
 	if (starts_with(text, MARKER_TEXT_LOST)) {
-		finder->episodes->lost_texts += mark.time.min >= finder->replay->filter.time.min &&
-						mark.time.min <= finder->replay->filter.time.max;
+		finder->all.episodes->lost_texts +=
+			mark.time.min >= finder->replay->filter.time.min &&
+			mark.time.min <= finder->replay->filter.time.max;
 		return 0;
 	}
 	/* One text may hold the other, as "request done" holds "request". */
@@ -401,7 +412,7 @@ static int see_logs(struct episode_finder *finder, struct event_logs *logs, int6
 
 static int add_unfinished(struct episode_finder *finder, struct episode episode)
 {
-	struct episodes *episodes = finder->episodes;
+	struct episodes *episodes = share_of(finder, &episode)->episodes;
 	int ret;
 
 	episode.time.max = finder->replay->machines.at[episode.machine].span.max;
@@ -441,17 +452,20 @@ static bool may_have_any(const struct replay *replay, enum episode_kind kind)
 	return kind == EPISODE_SPAN;
 }
 
-int episodes_find(struct episodes *episodes, struct replay *replay, struct event_logs *logs,
-		  const struct episode_query *query)
+static int find(struct episodes *episodes, const struct episode_share *shares,
+		struct replay *replay, struct event_logs *logs, const struct episode_query *query)
 {
 	static const struct replay_hooks wakeups = { state_ends, exit_ends, task_leaves, wait_ends,
 						     .event = see_event };
 	static const struct replay_hooks others = { .task_leaves = task_leaves,
 						    .event = see_event };
 	struct names names = { 0 };
-	struct episode_finder finder = {
-		replay, query, episodes, { replay, .names = &names }, .seed = 1
-	};
+	struct episode_finder finder = { replay,
+					 query,
+					 { episodes, replay->filter.time, NULL },
+					 shares,
+					 { replay, .names = &names },
+					 .seed = 1 };
 	int ret;
 
 	episodes->extent = SPAN_EMPTY;
@@ -476,6 +490,24 @@ int episodes_find(struct episodes *episodes, struct replay *replay, struct event
 	task_table_free(&finder.tasks);
 	names_free(&names);
 	return ret;
+}
+
+int episodes_find(struct episodes *episodes, struct replay *replay, struct event_logs *logs,
+		  const struct episode_query *query)
+{
+	return find(episodes, NULL, replay, logs, query);
+}
+
+int episodes_find_each(const struct episode_share *shares, struct replay *replay,
+		       const struct episode_query *query)
+{
+	struct episodes counts = { 0 };
+
+	for (size_t machine = 0; machine < replay->machines.count; machine++) {
+		if (shares[machine].episodes)
+			shares[machine].episodes->extent = SPAN_EMPTY;
+	}
+	return find(&counts, shares, replay, NULL, query);
 }
 
 void episodes_free(struct episodes *episodes)

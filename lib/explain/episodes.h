@@ -34,7 +34,6 @@ struct episode_query {
 	enum episode_kind kind;
 	const char *start_text, *end_text; /* of a span's markers */
 	size_t kept; /* how many of the worst */
-	const struct parts *parts; /* by which to count them too; or NULL */
 };
 
 /* Of the real-time tasks, or of all. */
@@ -56,6 +55,17 @@ struct episodes {
 /* Those that overlap the filter's time and pass it. @episodes is zeroed, and must be freed. */
 int episodes_find(struct episodes *episodes, struct replay *replay, struct event_logs *logs,
 		  const struct episode_query *query);
+
+/* What is wanted of one machine, in place of the filter's time. */
+struct episode_share {
+	struct episodes *episodes; /* zeroed; or NULL to leave the machine out */
+	struct span time;
+	const struct parts *parts; /* by which to count them too; or NULL */
+};
+
+/* The same for each machine apart, in one reading. There is one of @shares for each. */
+int episodes_find_each(const struct episode_share *shares, struct replay *replay,
+		       const struct episode_query *query);
 void episodes_free(struct episodes *episodes);
 
 /* About the median of a class that is not empty. */

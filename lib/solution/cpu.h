@@ -29,7 +29,7 @@ bool thread_is_expected(const struct guest_solution *guest, size_t index,
 			const struct vcpu_thread *thread);
 
 /* Align and fit every CPU of @guest whose events allow it. @solution has the guests before it. */
-int align_cpus(const struct solution *solution, struct guest_solution *guest);
+int align_cpus(struct solution *solution, struct guest_solution *guest);
 
 /* Give a map to each CPU that has no evidence, and one map to those that can share it. */
 int share_maps(const struct solution *solution, struct guest_solution *guest);

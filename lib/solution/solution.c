@@ -188,4 +188,5 @@ void solution_free(struct solution *solution)
 		notes_free(&guest->notes);
 	}
 	vec_free(&solution->guests);
+	vec_free(&solution->long_gaps);
 }

@@ -5,6 +5,7 @@
 
 #include "align/align.h"
 #include "solution/gather.h"
+#include "solution/likeness.h"
 
 enum map_origin {
 	MAP_NONE,
@@ -36,6 +37,8 @@ struct solution {
 	const struct recording *recording;
 	struct host_clock clock; /* a guest's file may tell a rate that the evidence lacks */
 	VEC(struct guest_solution) guests;
+	VEC(struct long_pauses)
+	long_gaps; /* of each vCPU thread, once a CPU has to look for its own */
 };
 
 /* Call solution_free() even after a failure. */

@@ -61,6 +61,10 @@ struct trial {
 	clock_map_t table;
 	struct guess guesses[2 + SIBLINGS_TRIED];
 	size_t guess_count;
+	VEC(struct candidate {
+		const struct vcpu_thread *thread;
+		int likeness;
+	}) candidates; /* the likeliest first */
 };
 
 static int trial_open(struct trial *trial, struct guest_solution *guest, size_t index,
@@ -138,13 +142,13 @@ static int try_free_threads(const struct solution *solution, const struct trial 
 	int fitting = 0, ret = 0;
 
 	for (int expected = 1; expected >= 0; expected--) {
-		vec_for_each(thread, &guest->evidence->host->threads) {
+		vec_for_each(candidate, &trial->candidates) {
+			const struct vcpu_thread *thread = candidate->thread;
 			/* The thread that the vCPU map names has been searched already. */
 			bool search = effort >= (expected ? SEARCH_EXPECTED : SEARCH_OTHERS) &&
 				      thread->tid != trial->cpu->tid;
 
-			if (ret || !thread->edges.count ||
-			    thread_is_expected(guest, index, thread) != expected ||
+			if (ret || thread_is_expected(guest, index, thread) != expected ||
 			    !thread_is_free(solution, guest, index, thread->tid))
 				continue;
 			ret = try_thread(trial, thread, search, &tried);
@@ -164,9 +168,44 @@ static int try_free_threads(const struct solution *solution, const struct trial 
 	return ret < 0 ? -1 : fitting;
 }
 
+static int compare_likeliest(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+
+	return COMPARE(b->likeness, a->likeness) ?: COMPARE(a->thread, b->thread);
+}
+
+static int rank_threads(struct solution *solution, struct trial *trial)
+{
+	const struct guest_evidence *evidence = trial->guest->evidence;
+	const struct host_timeline *host = evidence->host;
+	struct long_pauses silences;
+
+	while (solution->long_gaps.count < host->threads.count) {
+		const struct vcpu_thread *thread = &host->threads.at[solution->long_gaps.count];
+		struct long_pauses *gaps = vec_add(&solution->long_gaps);
+
+		if (!gaps || long_gaps_find(gaps, &thread->edges))
+			return -1;
+	}
+	if (long_silences_find(&silences, &trial->cpu->timeline->events))
+		return -1;
+	vec_for_each(thread, &host->threads) {
+		struct candidate candidate = {
+			thread, likeness(&solution->long_gaps.at[thread - host->threads.at],
+					 &silences, evidence->rates.at[0])
+		};
+
+		if (thread->edges.count && vec_push(&trial->candidates, candidate))
+			return -1;
+	}
+	vec_sort(&trial->candidates, compare_likeliest);
+	return 0;
+}
+
 /* @failures counts the CPUs for which all threads were searched in vain. */
-static int align_any_thread(const struct solution *solution, struct guest_solution *guest,
-			    size_t index, size_t *failures)
+static int align_any_thread(struct solution *solution, struct guest_solution *guest, size_t index,
+			    size_t *failures)
 {
 	struct cpu_solution *cpu = &guest->cpus.at[index];
 	bool may_search_all = *failures < FAILED_SEARCHES_MAX;
@@ -180,12 +219,13 @@ static int align_any_thread(const struct solution *solution, struct guest_soluti
 
 	/* A vCPU map stands for as long as the table places every event with it. */
 	if (!ret && (by_table.misplaced || !by_table.in_place)) {
-		ret = try_free_threads(solution, &trial, GUESS);
+		ret = rank_threads(solution, &trial) ?: try_free_threads(solution, &trial, GUESS);
 		if (!ret)
 			ret = try_free_threads(solution, &trial,
 					       may_search_all ? SEARCH_OTHERS : SEARCH_EXPECTED);
 		*failures += !ret;
 	}
+	vec_free(&trial.candidates);
 	vec_free(&trial.table);
 	if (ret != 1)
 		return MIN(ret, 0);
@@ -242,7 +282,7 @@ static int compare_busiest(const void *left, const void *right)
 	return order ? order : COMPARE(a, b);
 }
 
-int align_cpus(const struct solution *solution, struct guest_solution *guest)
+int align_cpus(struct solution *solution, struct guest_solution *guest)
 {
 	VEC(const struct cpu_solution *) left = { 0 };
 	int ret = parallel_for(guest->cpus.count, align_named_thread, guest);

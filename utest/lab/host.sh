@@ -226,16 +226,17 @@ armed() {
 }
 
 watch_with() {
-	local script=$1 status=0
+	local script=$1 status=0 watchdog
 	shift
 	: >messages
 	tracesync watch "$@" 2>messages &
 	watch_pid=$!
+	(sleep "${watch_limit_s:-600}" && kill -KILL "$watch_pid") >/dev/null 2>&1 &
+	watchdog=$!
 	armed 1
 	eval "$script" >measured
-	(sleep "${watch_limit_s:-200}" && kill -KILL "$watch_pid") >/dev/null 2>&1 &
 	wait "$watch_pid" || status=$?
-	kill $!
+	kill "$watchdog" 2>/dev/null
 	cat messages
 	return "$status"
 }

@@ -234,26 +234,15 @@ static struct writer guest_pages(struct mutator *mutator, int cpu)
 	parameters.runs_ahead = percent(mutator, 50);
 	ring_init(&ring, &parameters);
 	vec_for_each(event, &source->events) {
-		struct writer body = { .bytes = { .at = (uint8_t *)event->data.at + 8,
-						  .count = event->data.left - 8 } };
 		struct true_time time = { 0, true_host_raw(source, event->raw) };
 
 		if (!is_kept(mutator, event))
 			continue;
-		time.guest_raw =
-			ring_add(&ring, moved_raw(mutator, cpu, event->raw), type_of(event),
-				 (int32_t)load_uint(event->data.at + 4, 4, false), &body);
+		time.guest_raw = ring_copy(&ring, moved_raw(mutator, cpu, event->raw), event);
 		MUST(!vec_push(&mutator->mutation->cpus[cpu], time));
 	}
 	ring_finish(&ring);
 	return ring.data;
-}
-
-static void put_option(struct writer *options, uint16_t id, struct reader data)
-{
-	put_uint(options, 2, id);
-	put_uint(options, 4, data.left);
-	put_bytes(options, data.at, data.left);
 }
 
 static uint64_t trace_id(const struct mutator *mutator, const struct trace_file *file)
@@ -401,15 +390,6 @@ static struct writer host_pages(struct mutator *mutator, struct reader pages,
 	return kept;
 }
 
-static void write_file(const struct trace_file *file, struct writer *options, struct writer *cpus,
-		       const char *path)
-{
-	trace_file_write(file, options, cpus, path);
-	vec_free(&options->bytes);
-	for (size_t cpu = 0; cpu < file->cpus.count; cpu++)
-		vec_free(&cpus[cpu].bytes);
-}
-
 void mutate(struct mutation *mutation, const struct source *source, uint64_t seed)
 {
 	struct mutator mutator = { .mutation = mutation,
@@ -429,13 +409,13 @@ void mutate(struct mutation *mutation, const struct source *source, uint64_t see
 	put_table(&mutator, &options);
 	for (size_t cpu = 0; cpu < source->cpu_count; cpu++)
 		cpus[cpu] = guest_pages(&mutator, (int)cpu);
-	write_file(&source->guest, &options, cpus, "trace-g.dat");
+	trace_file_write(&source->guest, &options, cpus, "trace-g.dat");
 
 	options = kept_options(&mutator, &source->host);
 	put_map(&mutator, &options);
 	for (size_t cpu = 0; cpu < source->host.cpus.count; cpu++)
 		cpus[cpu] = host_pages(&mutator, source->host.cpus.at[cpu], &loss);
-	write_file(&source->host, &options, cpus, "trace.dat");
+	trace_file_write(&source->host, &options, cpus, "trace.dat");
 }
 
 void mutation_free(struct mutation *mutation)

@@ -84,8 +84,8 @@ void trace_file_free(struct trace_file *file)
 	vec_free(&file->cpus);
 }
 
-void trace_file_write(const struct trace_file *file, const struct writer *options,
-		      const struct writer *cpus, const char *path)
+void trace_file_write(const struct trace_file *file, struct writer *options, struct writer *cpus,
+		      const char *path)
 {
 	FILE *stream = fopen(path, "we");
 	struct writer head = { 0 };
@@ -112,6 +112,9 @@ void trace_file_write(const struct trace_file *file, const struct writer *option
 		     fwrite(cpus[cpu].bytes.at, cpus[cpu].bytes.count, 1, stream));
 	MUST(!fclose(stream));
 	vec_free(&head.bytes);
+	vec_free(&options->bytes);
+	for (size_t cpu = 0; cpu < file->cpus.count; cpu++)
+		vec_free(&cpus[cpu].bytes);
 }
 
 struct reader trace_file_option(const struct trace_file *file, uint16_t id)
@@ -150,4 +153,20 @@ void decode_pages(struct reader pages, trace_events_t *events)
 {
 	while (pages.left)
 		decode_page(take(&pages, PAGE_BYTES), events);
+}
+
+void put_option(struct writer *options, uint16_t id, struct reader data)
+{
+	put_uint(options, 2, id);
+	put_uint(options, 4, data.left);
+	put_bytes(options, data.at, data.left);
+}
+
+int64_t ring_copy(struct cpu_ring *ring, int64_t raw, const struct trace_event *event)
+{
+	struct writer body = { .bytes = { .at = (uint8_t *)event->data.at + 8,
+					  .count = event->data.left - 8 } };
+
+	return ring_add(ring, raw, load_uint(event->data.at, 2, false),
+			(int32_t)load_uint(event->data.at + 4, 4, false), &body);
 }

@@ -40,13 +40,18 @@ typedef VEC(struct trace_event) trace_events_t;
 void trace_file_read(struct trace_file *file, const char *path);
 void trace_file_free(struct trace_file *file);
 
-/* Write its head with other @options, and one of @cpus for each CPU. */
-void trace_file_write(const struct trace_file *file, const struct writer *options,
-		      const struct writer *cpus, const char *path);
+/* Write its head with other @options, and one of @cpus for each CPU. It frees their bytes. */
+void trace_file_write(const struct trace_file *file, struct writer *options, struct writer *cpus,
+		      const char *path);
 
 /* The last option with @id; its data is NULL if there is none. */
 struct reader trace_file_option(const struct trace_file *file, uint16_t id);
 
 void decode_pages(struct reader pages, trace_events_t *events);
+
+void put_option(struct writer *options, uint16_t id, struct reader data);
+
+/* Add @event at another time. Returns the time that a reader will see. */
+int64_t ring_copy(struct cpu_ring *ring, int64_t raw, const struct trace_event *event);
 
 #endif
