@@ -38,7 +38,7 @@ foreach program : ['bash', 'trace-cmd', 'jq', 'gawk', 'strace', 'xmllint', 'scri
   missing += find_program(program, required: false, native: true).found() ? [] : program
 endforeach
 if missing.length() == 0
-  foreach name : ['mutations', 'check', 'compare', 'crashes', 'events', 'explain', 'files', 'incomplete', 'perfetto', 'sync', 'text', 'usage', 'views']
+  foreach name : ['mutations', 'check', 'compare', 'crashes', 'events', 'explain', 'files', 'incomplete', 'outputs', 'perfetto', 'sync', 'text', 'usage', 'views']
     test(name, find_program('run'), args: files('command' / name + '.sh'),
       env: {'BUILD': meson.project_build_root()}, depends: [tracesync, plugin, agent_fix, unix_transport, sim, mutate, unpack, manual],
       suite: 'command', timeout: 900)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /*
  * Usage: bench-repeat SOURCE TARGET COPIES PERIOD_RAW holes|whole
- * Repeat a version 6 trace.dat. With holes each copy starts a page, so that what does not chain
- * there looks like lost pages. It prints the number of events.
+ * Repeat a version 6 trace.dat, and print the number of events. Switches do not chain from one copy
+ * to the next, which makes holes; unless each copy starts with the task that it ends with.
  */
 #include <stdio.h>
 
@@ -14,11 +14,9 @@ struct repetition {
 	size_t event_count;
 };
 
-static void end_page(struct cpu_ring *ring, struct writer *pages)
+static uint64_t pid_of(const struct trace_event *event)
 {
-	ring_finish(ring);
-	put_bytes(pages, ring->data.bytes.at, ring->data.bytes.count);
-	vec_free(&ring->data.bytes);
+	return load_uint(event->data.at + 4, 4, false);
 }
 
 static void repeat_cpu(struct repetition *repetition, struct reader source, struct writer *pages)
@@ -26,20 +24,23 @@ static void repeat_cpu(struct repetition *repetition, struct reader source, stru
 	struct sim_parameters parameters = sim_defaults();
 	trace_events_t events = { 0 };
 	struct cpu_ring ring;
+	size_t first = 0;
 
 	parameters.version = 6;
 	decode_pages(source, &events);
-	ring_init(&ring, &parameters);
+	while (!repetition->has_holes && first < events.count &&
+	       pid_of(&events.at[first]) != pid_of(vec_last(&events)))
+		first++;
 	for (int64_t copy = 0; copy < repetition->copies; copy++) {
-		vec_for_each(event, &events)
-			ring_copy(&ring, event->raw + copy * repetition->period_raw, event);
-		if (repetition->has_holes) {
-			end_page(&ring, pages);
-			ring_init(&ring, &parameters);
-		}
+		ring_init(&ring, &parameters);
+		for (size_t i = first; i < events.count; i++)
+			ring_copy(&ring, events.at[i].raw + copy * repetition->period_raw,
+				  &events.at[i]);
+		ring_finish(&ring);
+		put_bytes(pages, ring.data.bytes.at, ring.data.bytes.count);
+		vec_free(&ring.data.bytes);
 	}
-	end_page(&ring, pages);
-	repetition->event_count += events.count * repetition->copies;
+	repetition->event_count += (events.count - first) * repetition->copies;
 	vec_free(&events);
 }
 

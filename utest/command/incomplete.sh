@@ -60,6 +60,28 @@ expect "its guest events are unchecked" answers '(.holes | length > 0) and (.gue
 expect "and its time is unknown" answers '.guests[0] | .cpus[0].unknown_ns > 5900000 and .stalls[0].duration_ns < 5000000' analyze
 expect "report marks nothing in it" marks_agree 0
 
+fresh table=1 vcpus=1 migrates=0 duration_ms=2000
+whole=$(tracesync analyze --json | jq -c '.guests[0] | [.cpus, .stalls[0].duration_ns]')
+fresh table=1 vcpus=1 migrates=0 duration_ms=2000 missing_head_events=20000
+expect "a file that lacks only its first pages has no hole" answers '.holes == []' check
+expect "it keeps its stalls" answers ".guests[0] | [.cpus, .stalls[0].duration_ns] == $whole" analyze
+expect "and says what it lacks" gives 0 "lacks 20000 events.*first ones" check
+
+cat >handler.txt <<'TEXT'
+vcpu-500 [000] 5.000000: kvm_entry: vcpu 0
+vcpu-500 [000] 5.000100: kvm_exit: reason EXTERNAL_INTERRUPT rip 0x1 info 0 0
+vcpu-500 [000] 5.000101: local_timer_entry: vector=236
+vcpu-500 [000] 5.000103: local_timer_exit: vector=236
+vcpu-500 [000] 5.000104: local_timer_entry: vector=236
+vcpu-500 [000] 5.369104: irq_handler_entry: irq=3 name=eth0
+vcpu-500 [000] 5.369106: irq_handler_exit: irq=3 ret=handled
+vcpu-500 [000] 5.369110: kvm_entry: vcpu 0
+TEXT
+expect "a handler without its exit is a hole, and no interrupt" answers '.guests[0] | .cpus[0].unknown_ns >= 369000000 and
+	all(.findings[]; .cause != "host interrupt")' analyze handler.txt
+sed -i '7a vcpu-500 [000] 5.369108: local_timer_exit: vector=236' handler.txt
+expect "with it, the interrupt is named" answers '.guests[0].findings[0].name == "local_timer"' analyze handler.txt
+
 fresh table=1 fast_path_per_mille=500
 expect "events between two exits are unchecked" answers '.guests[0] | .verdict == "in sync" and .misplaced == 0 and .unchecked > 100' check
 expect "and not marked" marks_agree 0

@@ -420,7 +420,7 @@ static void put_counts(struct writer *options, const struct datfile *file)
 
 		snprintf(text, sizeof(text),
 			 "CPU: %zu\nentries: 0\noverrun: 0\nread events: %" PRIu64 "\n", cpu,
-			 file->top[cpu].event_count);
+			 file->top[cpu].event_count + file->parameters->missing_head_events);
 		put_string(options, text);
 		block_end(options, at);
 	}

@@ -66,6 +66,7 @@ enum sim_codec {
 	X(runs_ahead, 0) /* after a backward step a page's times go on, and do not stand still */ \
 	X(loses_events, LOSS_NONE)                                                                \
 	X(has_counts, 1) /* CPUSTAT */                                                            \
+	X(missing_head_events, 0) /* of each host CPU, which CPUSTAT counts all the same */       \
 	X(fast_path_per_mille, 0) /* of MSR exits, after which no kvm_entry is logged */          \
 	X(impossible_events, 0)                                                                   \
 	X(table, TABLE_NONE)                                                                      \
