@@ -63,15 +63,17 @@ static bool is_foreign(const struct check *check)
 	bool ids_match = dat_find_guest(host, own->trace_id) ||
 			 (host->trace_id && host->trace_id == own->shift.peer_trace_id) ||
 			 machine_stored_applies(guest->machine);
+	const struct host_timeline *timeline = guest->evidence->host;
+	bool is_whole;
 
 	if (guest->solved || guest->finding == FOUND_ONE || ids_match)
 		return false;
 	if (ids_differ(host, own))
 		return decide(check, NOT_SAME_RECORDING,
 			      "the files' trace ids differ, and their events could not be aligned");
-	/* The part of the host's trace that would fit may be missing. */
-	return guest->finding == FOUND_NOTHING && !guest->evidence->host->holes.count &&
-	       !guest->evidence->host->missing_events &&
+	/* Otherwise the part of the host's trace that would fit may be missing. */
+	is_whole = timeline->has_counts && !timeline->lacks_head && !timeline->holes.count;
+	return guest->finding == FOUND_NOTHING && is_whole &&
 	       decide(check, NOT_SAME_RECORDING,
 		      "at no offset do the guest's events fit any vCPU of this host trace");
 }

@@ -37,6 +37,7 @@ struct host_timeline {
 	span_set_t unseen_host_raw; /* all holes; any vCPU may have run there */
 	struct event_types types;
 	bool switches_are_filtered; /* some do not chain where no page can be missing */
+	bool has_counts; /* the kernel's, for each CPU */
 	bool lacks_head; /* or other events than those that the recorder left unread at its end */
 	uint64_t missing_events; /* that the kernel counted, and the file lacks */
 	int64_t rounding_host_raw; /* of texts; set before the scan. Each gap is this much shorter

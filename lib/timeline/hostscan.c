@@ -255,6 +255,8 @@ static int find_unflagged_holes(struct scan *scan, const struct dat_file *file, 
 	int ret = dat_read_cpustats(file, host->buffer, &stats);
 
 	host->missing_events = 0;
+	host->has_counts = stats.count;
+	host->lacks_head = false;
 	for (unsigned int cpu = 0; !ret && cpu < file->cpu_count; cpu++) {
 		const struct coverage *coverage = &scan->coverages[cpu];
 		const struct cpustat *stat = NULL;

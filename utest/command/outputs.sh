@@ -45,17 +45,15 @@ expect "one private input is enough" equal "$(modes_after 644 600)" 600
 expect "public ones give public ones" equal "$(modes_after 644 644)" 644
 
 incident hog
-stock_rewrite convert --file-version 6 -i trace.dat -o named.dat >out 2>&1
-LC_ALL=C sed 's/Linux (none) /Linux secret /' named.dat >trace.dat
-rm named.dat
+LC_ALL=C sed -i 's/Linux (none) /Linux secret /' trace.dat
 tracesync cut --around 52.7 --within 1ms -o part >out
 dumped() {
 	trace-cmd dump "--$1" -i "$2" 2>&1
 }
 expect "the original names its machine" has <(dumped options trace.dat) secret
 expect "a cut does not" lacks <(dumped options part/trace.dat) secret
-expect "the original has symbols that no event needs" has <(dumped kallsyms trace.dat) " _stext"
-expect "a cut does not" lacks <(dumped kallsyms part/trace.dat) " _stext"
+expect "the original has symbols that no event needs" has <(dumped kallsyms trace.dat) sched_rt_period_timer
+expect "a cut does not" lacks <(dumped kallsyms part/trace.dat) sched_rt_period_timer
 expect "it has only the formats of its own events" equal \
 	"$(trace-cmd report -E -i part/trace.dat | grep -c :)" "$(trace-cmd report -N -i part/trace.dat | grep -oE '[0-9]: [a-z_]+:' | cut -c 4- | sort -u | wc -l)"
 stock_report -N -i part/trace.dat -i part/trace-3.dat >part/report
