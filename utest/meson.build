@@ -60,6 +60,8 @@ endif
 
 executable('lab-work', 'lab/work.c')
 executable('lab-incident', 'lab/incident.c', dependencies: threads)
+executable('lab-spike', 'lab/spike.c')
+executable('lab-victim', 'lab/victim.c', dependencies: threads)
 lttng = dependency('lttng-ust', required: false, include_type: 'system')
 if lttng.found()
   executable('lab-app', 'lab/app.c', dependencies: [public, lttng])

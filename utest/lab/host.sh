@@ -65,14 +65,14 @@ measure_offset() {
 	echo $(($2 - $(lab-work clock-at "$cycles")))
 }
 
-# guest_boot CID [SMP [KERNEL_ARGUMENTS]]. If they are set, $vmm_wrapper runs the VMM, $cpu_flags
+# guest_boot CID [SMP [KERNEL_ARGUMENTS]]. If they are set, $vmm_wrapper runs the VMM, $vm_name names it, $cpu_flags
 # follows its -cpu host, $vsock_device replaces vhost's, and $vmm_arguments is added.
 guest_boot() {
 	rm -f "/tmp/guest$1".*
 	mkfifo "/tmp/guest$1.in" "/tmp/guest$1.out" "/tmp/guest$1.monitor.in" "/tmp/guest$1.monitor.out"
 	# shellcheck disable=SC2086
 	${vmm_wrapper:-} "qemu-system-$processor" -enable-kvm -cpu "host${cpu_flags:-}" -smp "${2:-2}" -m 512 \
-		-nodefaults -display none -no-reboot -name "guest$1,debug-threads=on" \
+		-nodefaults -display none -no-reboot -name "${vm_name:-guest$1},debug-threads=on" \
 		-device "${vsock_device:-vhost-vsock-pci,guest-cid=$1}" ${vmm_arguments:-} \
 		-serial "file:/lab/guest$1.console" -chardev "pipe,id=lab,path=/tmp/guest$1" $guest_machine \
 		-monitor "pipe:/tmp/guest$1.monitor" \
@@ -93,6 +93,11 @@ guest_pid() {
 
 vcpu_threads() {
 	grep -H '^CPU .*/KVM' /proc/"$(guest_pid "$1")"/task/*/comm | sort -k 2n | cut -d / -f 5
+}
+
+# vhost_net_thread CID: QEMU opens its networks before its other devices, whose threads have the same name.
+vhost_net_thread() {
+	grep -lx "vhost-$(guest_pid "$1")" /proc/[0-9]*/task/*/comm | cut -d / -f 5 | sort -n | head -n 1
 }
 
 # network_up CID: the host is 10.0.0.1, and the guest that was booted with $network is 10.0.0.2.

@@ -11,7 +11,7 @@ userland=/
 
 guest_modules="virtio_pci virtio_blk virtio_net vmw_vsock_virtio_transport ptp_kvm"
 case $machine in
-amd) guest_modules+=" msr" host_modules="virtio_pci 9pnet_virtio 9p kvm_amd vhost_vsock vhost_net tun" ;;
+amd) guest_modules+=" msr" host_modules="virtio_pci 9pnet_virtio 9p kvm_amd vhost_vsock vhost_net tun null_blk" ;;
 intel) guest_modules+=" msr" host_modules="ata_piix sd_mod kvm_intel vhost_vsock vhost_net tun" ;;
 arm64) host_modules="virtio_pci 9pnet_virtio 9p vhost_vsock vhost_net tun" ;;
 esac
@@ -154,11 +154,11 @@ extra_package() {
 # add_overlay DIRECTORY SCRIPT: make DIRECTORY/host.cpio, which holds the guest's image.
 # The kernel unpacks concatenated archives, so what changes with each build goes on top.
 add_overlay() {
-	local root=$1/root extra programs=("$build"/{tracesync,tracesync-*.so,utest/lab-{work,incident}})
+	local root=$1/root extra programs=("$build"/{tracesync,tracesync-*.so,utest/lab-{work,incident,spike,victim}})
 	mkdir -p "$root/usr/local/bin"
 	cp "${programs[@]}" "$root/usr/local/bin/"
 	add_libraries "$root" "${programs[@]}"
-	cp "$top"/utest/lab/{init,host.sh} "$root/"
+	cp "$top"/utest/lab/{init,host.sh,incidents.sh} "$root/"
 	for extra in ${LAB_EXTRAS:-}; do
 		"extra_$extra" "$root"
 	done

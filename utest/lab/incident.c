@@ -157,8 +157,8 @@ static int respond(long unused, long also_unused)
 
 static int make_realtime(long tid, long priority)
 {
-	return sched_setscheduler((pid_t)tid, SCHED_FIFO, &(struct sched_param){ (int)priority }) !=
-	       0;
+	return sched_setscheduler((pid_t)tid, priority ? SCHED_FIFO : SCHED_OTHER,
+				  &(struct sched_param){ (int)priority }) != 0;
 }
 
 static int ask_once(void)

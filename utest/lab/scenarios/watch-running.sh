@@ -12,15 +12,8 @@ extras=cyclictest
 # stall_requests HOG MS: the client and the network go on while the hog holds the vCPU's CPU.
 stall_requests() {
 	lab-incident "$1" hog "$2" 700 &
-	lab-incident client ask 3000 1400
+	lab-incident client ask 1000 1000
 	wait $!
-}
-
-raise_vhost() {
-	local thread
-	for thread in $(grep -l '^vhost-' /proc/[0-9]*/task/*/comm | cut -d / -f 5); do
-		lab-incident raiser fifo "$thread" 95
-	done
 }
 
 inside() {
@@ -30,12 +23,12 @@ inside() {
 	without_symbols 3
 	agent_start 3
 	network_up 3
-	raise_vhost
+	lab-incident raiser fifo "$(vhost_net_thread 3)" 95
 	in_guest 3 "lab-incident rr-server respond 0 0 >/dev/null 2>&1 &"
 	both_states >state-before
 
 	watching packet "stall_requests packet-hog 40" --keep 2s --wakeup rr-server:10ms -A 3
-	watching shorter "stall_requests short-hog 7; armed 2; stall_requests long-hog 40" --keep 2s \
+	watching shorter "stall_requests short-hog 8; armed 2; stall_requests long-hog 40" --keep 2s \
 		--wakeup rr-server:10ms -A 3
 	watching timer 'lab-incident idle-hog hog 7 500 & in_guest 3 "lab-incident napper naps 3000 1000"
 		kill -USR1 $watch_pid' --keep 2s --wakeup napper:10ms -A 3

@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""The kinds of incident: how each is injected, and what the right answer is.
+
+The scripts are for the lab's shell. In them, {culprit} is a task's name that the seed draws, and
+{size_us} is the size that it draws. A kind with a spike gets its size from the spike's own log
+and the victim's. Any other kind gets it from the victim's worst cycle alone.
+"""
+from dataclasses import dataclass
+
+US = 1
+MS = 1000
+
+VM = "/sys/fs/cgroup/vm"
+OTHER = "/sys/fs/cgroup/other"
+BOX = "/sys/fs/cgroup/box"
+KERNEL = "/proc/sys/kernel"
+
+
+@dataclass(frozen=True)
+class Spike:
+    """A run of lab-spike."""
+
+    side: str
+    context: str
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class Scripts:
+    """What one machine runs before the recording, once the victim is ready, and afterwards."""
+
+    before: str = ""
+    ready: str = ""
+    after: str = ""
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    cause: str
+    culprit: str = ""  # a pattern for the cause's name
+    sizes_us: tuple[int, int] = (30 * US, 300 * MS)
+    spike: Spike | None = None
+    host: Scripts = Scripts()
+    guest: Scripts = Scripts()
+    during: str = ""  # what the host runs while the victim does
+    work: str = "none"  # the victim's job; with one, the jobs are late and not the wakeups
+    victim_side: str = "guest"
+    profile: str = ""
+    # What it needs of the set-up. None leaves that to the seed.
+    is_fifo: bool | None = None
+    vcpus: int | None = None
+    kernel: str | None = None
+    is_delay: bool = True
+    shows_on_host: bool = False  # the vCPU is runnable and waits, so a host alone can tell
+    is_scheduling: bool = False  # one of the kinds of the scheduler and of interrupts
+
+
+def spike(name: str, cause: str, culprit: str, how: Spike, shows_on_host: bool = False) -> Kind:
+    return Kind(name, cause, culprit, spike=how, shows_on_host=shows_on_host, is_scheduling=True)
+
+
+def burner(priority: int, cgroup: str = "") -> str:
+    """A task that spins from the victim's start until nearly its end."""
+    command = f"lab-spike {{culprit}} {priority} task {{busy_us}} 1 0 30 /dev/null"
+    return f"(echo 0 >{cgroup}/cgroup.procs; {command})" if cgroup else command
+
+
+def rt_budget() -> Scripts:
+    """A real-time task below the victim uses up the budget, beside a normal bystander."""
+    return Scripts(
+        before=f"echo {{period_us}} >/tmp/period; echo 20000 >{KERNEL}/sched_rt_runtime_us; "
+        f"cat /tmp/period >{KERNEL}/sched_rt_period_us; "
+        + burner(10)
+        + "; "
+        + burner(0).replace("{culprit}", "{bystander}"),
+        after=f"echo 1000000 >{KERNEL}/sched_rt_period_us; echo 950000 >{KERNEL}/sched_rt_runtime_us",
+    )
+
+
+def thread_quota(thread: str) -> Scripts:
+    """A quota on one thread of the VMM, or on one that works for it."""
+    return Scripts(
+        before=f"mkdir -p {VM}/one; echo threaded >{VM}/one/cgroup.type; "
+        f"echo +cpu >{VM}/cgroup.subtree_control; echo {thread} >{VM}/one/cgroup.threads; "
+        f"echo 1000 {{period_us}} >{VM}/one/cpu.max",
+        after=f"echo {thread} >{VM}/cgroup.threads; rmdir {VM}/one; "
+        f"echo -cpu >{VM}/cgroup.subtree_control",
+    )
+
+
+def pause(name: str, stop: str, go_on: str) -> Kind:
+    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False,
+                during=f"{stop}; usleep {{size_us}}; {go_on}")
+
+
+def storm(name: str, culprit: str) -> Kind:
+    return Kind(name, "exits", culprit, work=name, sizes_us=(100 * MS, 100 * MS))
+
+
+def disk(name: str, work: str, scripts: Scripts = Scripts()) -> Kind:
+    return Kind(name, "storage", work=work, profile="io", host=scripts, sizes_us=(20 * MS, 100 * MS))
+
+
+LONG = (10 * MS, 200 * MS)
+IO_THREAD = "$(grep -l '^IO ' /proc/$(guest_pid 3)/task/*/comm | cut -d / -f 5)"
+HALT_POLL = "/sys/module/kvm/parameters/halt_poll_ns"
+GUEST_BURNER = Scripts(before=burner(0).replace("{culprit}", "{bystander}"))
+
+CONTROL = Kind("control", "", is_delay=False, is_scheduling=True)
+
+KINDS = [
+    spike("host-hog", "host task", "{culprit}", Spike("host", "task", 90), shows_on_host=True),
+    spike("host-nopreempt", "host task", "{culprit}", Spike("host", "nopreempt"), shows_on_host=True),
+    spike("host-irqoff", "host task", "{culprit}", Spike("host", "irqoff")),
+    spike("host-hardirq", "host interrupt", "local_timer", Spike("host", "hardirq")),
+    spike("host-softirq", "host interrupt", "NET_RX", Spike("host", "softirq"), shows_on_host=True),
+    spike("guest-hog", "guest task", "{culprit}", Spike("guest", "task", 99)),
+    spike("guest-nopreempt", "guest task", "{culprit}", Spike("guest", "nopreempt")),
+    spike("guest-irqoff", "guest task", "{culprit}", Spike("guest", "irqoff")),
+    spike("guest-hardirq", "guest interrupt", "local_timer", Spike("guest", "hardirq")),
+    spike("guest-softirq", "guest interrupt", "NET_RX", Spike("guest", "softirq")),
+    Kind("quota", "throttled", "CPU [0-9]/KVM", LONG, is_fifo=False, shows_on_host=True,
+         is_scheduling=True, guest=GUEST_BURNER,
+         during=f"echo 20000 {{period_us}} >{VM}/cpu.max", host=Scripts(after=f"echo max >{VM}/cpu.max")),
+    Kind("low-weight", "host task", "{culprit}", LONG, is_fifo=False, shows_on_host=True,
+         is_scheduling=True, guest=GUEST_BURNER,
+         host=Scripts(before=burner(0, OTHER), ready=f"echo 10000 >{OTHER}/cpu.weight",
+                      after=f"echo 100 >{OTHER}/cpu.weight")),
+    Kind("neighbour-quota", "host task", "{culprit}", LONG, is_fifo=False, shows_on_host=True,
+         is_scheduling=True, guest=GUEST_BURNER,
+         host=Scripts(before=burner(0, OTHER),
+                      ready=f"echo 10000 >{OTHER}/cpu.weight; echo {{size_us}} {{period_us}} >{OTHER}/cpu.max",
+                      after=f"echo 100 >{OTHER}/cpu.weight; echo max >{OTHER}/cpu.max")),
+    # From Linux 6.12 on, the fair server takes the place of this limit.
+    Kind("host-rt-throttle", "throttled", "CPU [0-9]/KVM", LONG, is_fifo=True, kernel="6.1",
+         shows_on_host=True, is_scheduling=True, host=rt_budget()),
+    Kind("guest-rt-throttle", "guest throttled", "", LONG, kernel="6.1", is_scheduling=True,
+         guest=rt_budget()),
+    Kind("inversion", "guest task", "{culprit}", LONG, Spike("guest", "task", 50), work="mutex"),
+    pause("monitor-stop", "monitor 3 stop", "monitor 3 cont"),
+    pause("sigstop", "kill -STOP $(guest_pid 3)", "kill -CONT $(guest_pid 3)"),
+    pause("freeze", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
+    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False,
+         host=Scripts(before="mkfifo /tmp/dump", after="rm /tmp/dump"),
+         during="monitor 3 'pmemsave 0 4096 \"/tmp/dump\"'; usleep {size_us}; cat /tmp/dump >/dev/null"),
+    Kind("host-swap", "host memory", "swap", LONG, work="old-memory",
+         host=Scripts(before=f"swapon /dev/nullb0; guest_pid 3 >{OTHER}/cgroup.procs",
+                      ready=f"guest_pid 3 >{VM}/cgroup.procs; echo 400K >{OTHER}/memory.reclaim || true",
+                      after="swapoff /dev/nullb0")),
+    Kind("first-touch", "host memory", "first touch", LONG, work="new-memory",
+         guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used")),
+    Kind("host-memory-high", "host memory", "memory.high", LONG, work="new-memory",
+         guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used"), is_fifo=False,
+         during=f"echo $(($(cat {VM}/memory.current) - 2000000)) >{VM}/memory.high",
+         host=Scripts(after=f"echo max >{VM}/memory.high")),
+    Kind("guest-memory-high", "guest memory", "memory.high", LONG, work="new-memory",
+         guest=Scripts(ready=f"tail -n 1 /tmp/actors >{BOX}/cgroup.procs; echo 3900000 >{BOX}/memory.high",
+                       after=f"echo max >{BOX}/memory.high")),
+    Kind("dirty-log", "host memory", "dirty", LONG, work="old-memory", is_fifo=False,
+         during="monitor 3 'migrate_set_parameter max-bandwidth 1'; monitor 3 'migrate -d \"exec:cat >/dev/null\"'",
+         host=Scripts(after="monitor 3 migrate_cancel; sleep 0.3")),
+    disk("slow-backend", "disk-b"),
+    disk("host-device", "disk-c"),
+    disk("disk-throttle", "disk-a",
+         Scripts(before="monitor 3 'block_set_io_throttle fast 0 0 0 20 0 0'",
+                 after="monitor 3 'block_set_io_throttle fast 0 0 0 0 0 0'")),
+    Kind("io-thread-quota", "throttled", "IO disk", (50 * MS, 200 * MS), work="disk-a", profile="io",
+         host=thread_quota(IO_THREAD)),
+    Kind("vhost-starved", "host task", "{culprit}", LONG, Spike("host", "task", 20), work="ask",
+         victim_side="host", is_fifo=True),
+    Kind("halt-polling", "halt polling", "", (100 * MS, 100 * MS), is_delay=False, vcpus=1,
+         host=Scripts(ready=f"echo 5000000 | tee {HALT_POLL} >{HALT_POLL}_grow_start",
+                      after=f"echo 200000 >{HALT_POLL}; echo 10000 >{HALT_POLL}_grow_start")),
+    Kind("lock-holder", "lock holder preempted", "", LONG, work="spinlock", profile="locks", vcpus=2,
+         is_fifo=False),
+    Kind("ipi-target", "IPI target preempted", "", LONG, work="flush", vcpus=2, is_fifo=False),
+    storm("port-storm", "port 0x71"),
+    storm("mmio-storm", "0xfed000f0"),
+    storm("msr-storm", "MSR 0x1b"),
+]

@@ -1,0 +1,172 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Grading what analyze and explain say of one recording against the truth."""
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+from plan import Incident, Injection
+from truth import Delay, Span, Truth
+from weaken import Copy
+
+Json = dict[str, Any]
+
+PASSED, FAILED, REFUSED, CANNOT_TELL = 0, 1, 2, 3
+
+
+class Grade(IntEnum):
+    RIGHT = 0  # the cause, the culprit and the size
+    VAGUE = 1  # not certain, and it says what to record
+    SILENT = 2  # it misses a delay that the events show
+    WRONG = 3  # another cause is certain, a delay is invented, or a gate goes against the truth
+
+
+class Verdict(NamedTuple):
+    grade: Grade
+    reason: str = ""
+
+
+class Answer(NamedTuple):
+    """A finding, or an episode."""
+
+    cause: str
+    name: str
+    is_certain: bool
+    size_ns: int
+    text: str
+
+    def names(self, injection: Injection) -> bool:
+        culprit = injection.kind.culprit.format(culprit=injection.culprit)
+        return self.cause == injection.kind.cause and re.search(culprit, self.name) is not None
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.name}, {self.size_ns / 1000:.0f} us{'' if self.is_certain else ', not certain'}"
+
+
+def asks_for_more(texts: list[str]) -> bool:
+    return any(re.search(r"\b[Rr]ecord\b|print it with", text) for text in texts)
+
+
+def vague_or_silent(texts: list[str], shows_delay: bool, reason: str) -> Verdict:
+    return Verdict(Grade.VAGUE if asks_for_more(texts) or not shows_delay else Grade.SILENT, reason)
+
+
+def grade_answer(answer: Answer, delay: Delay, warnings: list[str], copy: Copy, has_size: bool = True) -> Verdict:
+    """Of an answer that is offered as the worst thing that happened."""
+    reason = f"{answer}; the truth is {delay.least_ns / 1000:.0f} to {delay.most_ns / 1000:.0f} us"
+    # A much smaller thing may be true in itself. Then the fault is to have missed the large one.
+    is_about_delay = not has_size or answer.size_ns > delay.least_ns / 2
+    if not answer.names(delay.injection):
+        if answer.is_certain and is_about_delay and copy.shows_delay:
+            return Verdict(Grade.WRONG, reason)
+        return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
+    if has_size and answer.size_ns > delay.most_ns:
+        return Verdict(Grade.WRONG, reason)
+    if answer.is_certain and (not has_size or answer.size_ns >= delay.least_ns):
+        return Verdict(Grade.RIGHT)
+    return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
+
+
+@dataclass(frozen=True)
+class Judge:
+    program: str
+    incident: Incident
+    truth: Truth
+    directory: Path
+    copy: Copy
+    shown_ns: Callable[[int], int]
+
+    def run(self, *arguments: str) -> tuple[int, Json]:
+        result = subprocess.run([self.program, *arguments, "--json", *self.copy.files], cwd=self.directory,
+                                capture_output=True, text=True, check=False)
+        if result.returncode not in (PASSED, FAILED, REFUSED, CANNOT_TELL):
+            raise RuntimeError(f"{arguments} ended with {result.returncode} in {self.directory}: {result.stderr}")
+        return result.returncode, json.loads(result.stdout) if result.stdout else {"warnings": [result.stderr]}
+
+    def within(self, span: Span) -> list[str]:
+        return [f"--start={self.shown_ns(span.start) / 1e9:.9f}", f"--end={self.shown_ns(span.end) / 1e9:.9f}"]
+
+    def scope(self) -> list[str]:
+        """A host alone also shows real delays from before and after the victim, which nobody measured."""
+        return [] if self.copy.has_guest else self.within(self.truth.run)
+
+    def episode_options(self) -> list[str]:
+        work = self.incident.kind.work
+        if work == "none" or not self.copy.has_guest:
+            return []
+        return ["--block"] if work.startswith("disk") else ["--between", "job begins", "job ends"]
+
+    def gate(self, limit_ns: float) -> int:
+        task = ["--task", self.incident.victim] if self.copy.has_guest and not self.episode_options() else []
+        return self.run("explain", "--top=1", f"--fail-over={round(limit_ns)}ns", *task, *self.scope(),
+                        *self.episode_options())[0]
+
+    def grade_gates(self) -> Verdict:
+        # A vCPU can also be held up while it has no work for the victim.
+        if self.copy.has_guest and self.gate(self.truth.most_ns) == FAILED:
+            return Verdict(Grade.WRONG, f"a gate of {self.truth.most_ns / 1000:.0f} us fails")
+        if self.truth.delays and self.copy.shows_delay and self.truth.delays[0].least_ns > 0:
+            limit_ns = self.truth.delays[0].least_ns / 2
+            if self.gate(limit_ns) == PASSED:
+                return Verdict(Grade.WRONG, f"a gate of {limit_ns / 1000:.0f} us passes")
+        return Verdict(Grade.RIGHT)
+
+    def grade_quiet(self, answers: list[Answer]) -> Verdict:
+        if self.copy.has_guest and answers and answers[0].size_ns > self.truth.most_ns:
+            return Verdict(Grade.WRONG, f"{answers[0]}; the victim's worst allows {self.truth.most_ns / 1000:.0f} us")
+        return Verdict(Grade.RIGHT)
+
+    def grade_worst_episode(self) -> Verdict:
+        delays = self.truth.delays
+        scope = self.within(delays[0].span) if self.truth.is_masked else self.scope()
+        _, result = self.run("explain", "--top=1", *scope, *self.episode_options())
+        answers = [Answer(each["cause"], each["name"] or "", each["certain"], each["duration_ns"], each["text"])
+                   for each in result.get("episodes", [])]
+        if not delays:
+            return self.grade_quiet(answers)
+        if not answers:
+            return vague_or_silent(result["warnings"], self.copy.shows_delay, "no episode")
+        start_ns, size_ns = result["episodes"][0]["start_ns"], answers[0].size_ns
+        return self.grade_first(answers[0], Span(start_ns, start_ns + size_ns), result["warnings"])
+
+    def grade_first(self, answer: Answer, shown: Span | None, warnings: list[str], has_size: bool = True) -> Verdict:
+        # With less evidence, the smaller of two causes may be all that is left.
+        delay = next((delay for delay in self.truth.delays if answer.names(delay.injection)), self.truth.delays[0])
+        verdict = grade_answer(answer, delay, warnings, self.copy, has_size)
+        if delay is not self.truth.delays[0] and delay.most_ns < self.truth.delays[0].least_ns:
+            verdict = max(verdict, vague_or_silent(warnings, self.copy.shows_delay, f"the smaller cause leads: {answer}"))
+        delay_shown = Span(*map(self.shown_ns, delay.span))
+        is_same_time = shown is not None and shown.overlap(delay_shown) > max(delay_shown.length, shown.length) / 2
+        if is_same_time and answer.is_certain and not answer.names(delay.injection) and self.copy.has_guest:
+            return Verdict(Grade.WRONG, str(answer))
+        return verdict
+
+    def grade_explain(self) -> Verdict:
+        return max(self.grade_gates(), self.grade_worst_episode())
+
+    def grade_analyze(self) -> Verdict:
+        _, result = self.run("analyze", *self.scope())
+        tids = {int(line.split()[0]) for line in (self.directory / "offsets").read_text().splitlines()}
+        guests = sorted(result.get("guests", []), key=lambda guest: (
+            not guest["file"], not any(cpu["host_tid"] in tids for cpu in guest["cpus"])))
+        answers = [Answer(each["cause"], each["name"] or "", each["certain"], each["max_ns"], each["text"])
+                   for each in (guests[0]["findings"] if guests else [])]
+        kind, delays = self.incident.kind, self.truth.delays
+        warnings = result["warnings"] + [answer.text for answer in answers if answer.cause == "unknown"]
+        if not delays:
+            is_missed = kind.cause and not any(answer.cause == kind.cause for answer in answers)
+            return vague_or_silent(warnings, self.copy.name == "whole", "not found") if is_missed else self.grade_quiet(
+                [answer for answer in answers if answer.is_certain])
+        if self.truth.is_masked:
+            answers = [answer for answer in answers if answer.names(delays[0].injection)]
+        if not answers:
+            return vague_or_silent(warnings, self.copy.shows_delay and not self.truth.is_masked, "no finding")
+        # It does not know where a job begins and ends, so its size is that of one stall in the job.
+        verdict = self.grade_first(answers[0], None, warnings, has_size=kind.work == "none")
+        for delay in delays[1:]:
+            if not self.truth.is_masked and not any(answer.names(delay.injection) for answer in answers):
+                verdict = max(verdict, vague_or_silent(warnings, self.copy.name == "whole", "the second cause is missing"))
+        return verdict
