@@ -45,21 +45,20 @@ one_and_four() {
 
 # The minimal events are those that check needs, and the scheduler's.
 profiles() {
-	work="in_guest 3 'for _ in 1 2 3 4 5 6 7 8; do lab-incident reader disk 250 0; done'"
-	vmm_arguments=${null_disk:?} guest_boot 3 1
+	work="in_guest 3 'cyclictest -q -N -p 95 -i 1000 -l 500 2>/dev/null'"
+	guest_boot 3 1 tsc=reliable
 	without_symbols 3
 	agent_start 3
 	echo 0 >$watch/events/enable
-	for turn in 1 2 3 4 5; do
-		mkdir "untraced-$turn"
-		eval "$work" >"untraced-$turn/measured"
-		recording "minimal-$turn" tracesync record --no-default-events -e kvm_entry -e kvm_exit \
-			-e sched_switch -e sched_waking -A 3 -e sched_switch -e sched_waking sh -c ". /host.sh; $work >measured"
-		incident "default-$turn" "$work"
-		for profile in latency io locks; do
-			incident "$profile-$turn" "$work" --profile $profile
-		done
+	mkdir untraced
+	eval "$work" >untraced/measured
+	recording minimal tracesync record --no-default-events -e kvm_entry -e kvm_exit \
+		-e sched_switch -e sched_waking -A 3 -e sched_switch -e sched_waking sh -c ". /host.sh; $work >measured"
+	incident default "$work"
+	for profile in latency io locks; do
+		incident "$profile" "$work" --profile $profile
 	done
+	watching watch "$work; mark 3 needle" --mark needle -A 3
 }
 
 # CPU time in ns and resident pages of the processes called tracesync, on each side.
@@ -71,17 +70,9 @@ usage() {
 }
 
 waiting() {
-	work="in_guest 3 'cyclictest -q -p 95 -i 1000 -D 4 2>/dev/null'"
 	guest_up 3 1
 	echo 0 >$watch/events/enable
 	watching idle "sleep 20; usage; sleep 60; usage; sleep 60; usage; mark 3 needle" --mark needle -A 3
-	in_guest 3 "killall lab-work"
-	for turn in 1 2 3 4 5; do
-		mkdir "untraced-$turn"
-		eval "$work" >"untraced-$turn/measured"
-		watching "watch-$turn" "$work; mark 3 needle" --mark needle -A 3
-		incident "record-$turn" "$work"
-	done
 }
 
 repeats() {

@@ -62,7 +62,7 @@ def spike(name: str, cause: str, culprit: str, how: Spike, shows_on_host: bool =
 
 def burner(priority: int, cgroup: str = "") -> str:
     """A task that spins from the victim's start until nearly its end."""
-    command = f"lab-spike {{culprit}} {priority} task {{busy_us}} 1 0 30 /dev/null"
+    command = f"lab-spike {{culprit}} {priority} task {{busy_us}} 1 0 45 /dev/null"
     return f"(echo 0 >{cgroup}/cgroup.procs; {command})" if cgroup else command
 
 

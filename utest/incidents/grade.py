@@ -37,6 +37,7 @@ class Answer(NamedTuple):
     is_certain: bool
     size_ns: int
     text: str
+    task: str  # that was late
 
     def names(self, injection: Injection) -> bool:
         culprit = injection.kind.culprit.format(culprit=injection.culprit)
@@ -44,6 +45,11 @@ class Answer(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.name}, {self.size_ns / 1000:.0f} us{'' if self.is_certain else ', not certain'}"
+
+
+def answer_of(printed: Json, size_key: str) -> Answer:
+    return Answer(printed["cause"], printed["name"] or "", printed["certain"], printed[size_key], printed["text"],
+                  printed["task"] or "")
 
 
 def asks_for_more(texts: list[str]) -> bool:
@@ -123,8 +129,7 @@ class Judge:
         delays = self.truth.delays
         scope = self.within(delays[0].span) if self.truth.is_masked else self.scope()
         _, result = self.run("explain", "--top=1", *scope, *self.episode_options())
-        answers = [Answer(each["cause"], each["name"] or "", each["certain"], each["duration_ns"], each["text"])
-                   for each in result.get("episodes", [])]
+        answers = [answer_of(each, "duration_ns") for each in result.get("episodes", [])]
         if not delays:
             return self.grade_quiet(answers)
         if not answers:
@@ -152,14 +157,13 @@ class Judge:
         tids = {int(line.split()[0]) for line in (self.directory / "offsets").read_text().splitlines()}
         guests = sorted(result.get("guests", []), key=lambda guest: (
             not guest["file"], not any(cpu["host_tid"] in tids for cpu in guest["cpus"])))
-        answers = [Answer(each["cause"], each["name"] or "", each["certain"], each["max_ns"], each["text"])
-                   for each in (guests[0]["findings"] if guests else [])]
+        answers = [answer_of(each, "max_ns") for each in (guests[0]["findings"] if guests else [])]
         kind, delays = self.incident.kind, self.truth.delays
         warnings = result["warnings"] + [answer.text for answer in answers if answer.cause == "unknown"]
         if not delays:
             is_missed = kind.cause and not any(answer.cause == kind.cause for answer in answers)
             return vague_or_silent(warnings, self.copy.name == "whole", "not found") if is_missed else self.grade_quiet(
-                [answer for answer in answers if answer.is_certain])
+                [answer for answer in answers if answer.task == self.incident.victim and answer.cause != kind.cause])
         if self.truth.is_masked:
             answers = [answer for answer in answers if answer.names(delays[0].injection)]
         if not answers:

@@ -19,11 +19,11 @@ IDLING = {"tickless": "", "ticking": "nohz=off", "polling": "cpuidle_haltpoll.fo
 
 # Each is for the host's shell, and none is a cause of any long delay.
 DECOYS = {
-    "busy guest": "in_guest 3 'lab-spike {bystander} 0 task {busy_us} 1 0 30 /dev/null'",
-    "busy host": "lab-spike {bystander} 0 task {busy_us} 1 0 30 /dev/null",
+    "busy guest": "in_guest 3 'lab-spike {bystander} 0 task {busy_us} 1 0 45 /dev/null'",
+    "busy host": "lab-spike {bystander} 0 task {busy_us} 1 0 45 /dev/null",
     "foreign quota": f"echo 1000 5000 >{OTHER}/cpu.max; "
-                     f"(echo 0 >{OTHER}/cgroup.procs; lab-spike cron 0 task 1 {{ticks}} 1370 30 /dev/null)",
-    "interrupts": "lab-spike nic 0 hardirq 1 {ticks} 730 30 /dev/null",
+                     f"(echo 0 >{OTHER}/cgroup.procs; lab-spike cron 0 task 1 {{ticks}} 1370 45 /dev/null)",
+    "interrupts": "lab-spike nic 0 hardirq 1 {ticks} 730 45 /dev/null",
     "neighbour": "in_guest 4 'lab-incident app naps 2300 8000 >/dev/null 2>&1 &'",
 }
 
@@ -75,7 +75,7 @@ def incident_script(incident: Incident) -> list[str]:
 
 
 def boot_script(boot: Boot, incidents: list[Incident]) -> str:
-    lines = [". /incidents.sh", "cpu_flags=,-kvm-pv-tlb-flush,-kvm-pv-sched-yield",
+    lines = [". /incidents.sh", "cpu_flags=$exit_on_eoi,-kvm-pv-tlb-flush,-kvm-pv-sched-yield",
              f"incidents_boot {boot.vm_name} {boot.vcpus} '{IDLING[boot.idling]}' {boot.backend_latency_ms * MS * 1000}"]
     if boot.neighbour_name:
         lines.append(f"neighbour_boot {boot.neighbour_name}")
@@ -85,7 +85,8 @@ def boot_script(boot: Boot, incidents: list[Incident]) -> str:
 
 
 def record(incidents: list[Incident], directory: Path) -> None:
-    """Record those of one boot. If the lab stops at one, a new boot goes on after it."""
+    """Record those of one boot. The emulator can hang, so the one at which the lab stops gets a second boot."""
+    stopped_at = None
     boot = incidents[0].boot
     work = directory / f"boot-{boot.number}"
     while incidents:
@@ -95,16 +96,17 @@ def record(incidents: list[Incident], directory: Path) -> None:
         limit_s = SECONDS_PER_BOOT + SECONDS_PER_INCIDENT * len(incidents)
         with (work / "log").open("w") as log:
             subprocess.run([TOP / "scripts/lab", "run", work / "script", work, str(limit_s)], stdout=log, stderr=log,
-                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "120"},
+                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "100"},
                            check=False)
         done = [incident for incident in incidents if (work / str(incident.seed)).is_dir()]
         for incident in done:
             (work / str(incident.seed)).rename(directory / str(incident.seed))
-        if len(done) < len(incidents):
-            failed = directory / f"{incidents[len(done)].seed}.failed"
+        incidents = incidents[len(done):]
+        if incidents and incidents[0] is stopped_at:
+            failed = directory / f"{incidents.pop(0).seed}.failed"
             shutil.rmtree(failed, ignore_errors=True)
             work.rename(failed)
             if not (failed / "running").exists():
                 return
-        incidents = incidents[len(done) + 1:]
+        stopped_at = incidents[0] if incidents else None
     shutil.rmtree(work, ignore_errors=True)

@@ -10,7 +10,10 @@ SEEDS_PER_BOOT = 25
 VICTIM_PERIOD_US = 1000
 
 # The first spike comes after the victim has shown what is normal.
-FIRST_SPIKE_MS = 60
+FIRST_SPIKE_MS = 80
+
+# The host and the guest get their signals to start some milliseconds apart.
+BETWEEN_CAUSES_MS = 30
 
 TASK_NAMES = ["backup", "indexer", "nvme-poll", "ovs-pmd", "logrotate", "gc", "updatedb", "scrub",
               "telemetry", "ffmpeg", "axis-loop", "servo", "audio", "control", "plc-cycle"]
@@ -74,7 +77,7 @@ class Incident:
 
     @property
     def duration_ms(self) -> int:
-        return self.injections[-1].end_ms
+        return self.injections[-1].end_ms - 10
 
     def __str__(self) -> str:
         words = [f"{each.kind.name} {each.size_us} us ({each.culprit})" for each in self.injections]
@@ -117,7 +120,7 @@ def draw_injections(random: Random, boot: Boot, culprits: list[str]) -> tuple[In
     smaller_us = draw_size_us(random, (300, 50 * MS))
     sizes_us = random.sample([smaller_us, round(smaller_us * random.uniform(2, 4))], 2)
     earlier = Injection(first, culprits[0], sizes_us[0], FIRST_SPIKE_MS)
-    return earlier, Injection(second, culprits[1], sizes_us[1], earlier.end_ms)
+    return earlier, Injection(second, culprits[1], sizes_us[1], earlier.end_ms + BETWEEN_CAUSES_MS)
 
 
 def draw(seed: int) -> Incident:

@@ -57,6 +57,10 @@ def read_log(path: Path, offset_cycles: int) -> list[list[int]]:
     return [[int(word) - offset_cycles for word in line.split()] for line in path.read_text().splitlines()]
 
 
+def overlap_with(spikes: list[Span], cycle: Span) -> int:
+    return sum(spike.overlap(cycle) for spike in spikes if spike.start < cycle.end and cycle.start < spike.end)
+
+
 def at_most(ns: float) -> float:
     return ns * (1 + TOLERANCE) + WAY_BACK_NS
 
@@ -69,30 +73,39 @@ def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typ
     if not spikes:
         worst = max(cycles, key=lambda cycle: cycle.length)
         return Delay(injection, worst, at_least(worst.length - typical_ns), at_most(worst.length))
-    overlap, worst = max((spike.overlap(cycle), cycle) for spike in spikes for cycle in cycles
-                         if spike.overlap(cycle) or cycle is cycles[0])
-    # A spike can also hit the victim after it has read its clock, and then holds it up for all its length.
-    longest_ns = max([cycle.length for cycle in cycles if any(spike.overlap(cycle) for spike in spikes)]
-                     + [spike.length + typical_ns for spike in spikes])
-    return Delay(injection, worst, at_least(overlap), at_most(longest_ns))
+    hits = [(overlap_with(spikes, cycle), cycle) for cycle in cycles]
+    overlap_ns, worst = max(hits)
+    # A spike can also come after the victim has read its clock, and then holds it up for all its length.
+    longest_ns = max([worst.length, spikes[0].length + typical_ns]
+                     + [cycle.length for overlap, cycle in hits if overlap > cycle.length - typical_ns - overlap])
+    return Delay(injection, worst, at_least(overlap_ns), at_most(longest_ns))
+
+
+def read_spikes(injection: Injection, path: Path, offsets: dict[str, int]) -> list[Span]:
+    """The injector can be preempted between a spike's end and its look at the clock."""
+    if not injection.kind.spike:
+        return []
+    return [Span(start, min(end, start + injection.size_us * 1000 + WAY_BACK_NS))
+            for start, end in read_log(path, offsets[injection.kind.spike.side])]
+
+
+def read_offsets(directory: Path) -> dict[str, int]:
+    return {"host": 0, "guest": int((directory / "offsets").read_text().split()[1])}
 
 
 def read_truth(incident: Incident, directory: Path) -> Truth:
-    offsets = {"host": 0, "guest": int((directory / "offsets").read_text().split()[1])}
-    kind = incident.kind
+    offsets, kind = read_offsets(directory), incident.kind
     cycles = [Span(due, woke) if kind.work == "none" else Span(woke, done)
               for due, woke, done in read_log(directory / "victim.log", offsets[kind.victim_side])]
+    longest_ns = max(cycle.length for cycle in cycles)
     typical_ns = statistics.median(cycle.length for cycle in cycles)
     if kind.work != "none" and not kind.spike:
-        typical_ns = min(typical_ns, max(cycle.length for cycle in cycles) * TOLERANCE)
-    delays, all_spikes = [], []
-    for index, injection in enumerate(incident.injections):
-        spike = injection.kind.spike
-        spikes = [Span(*line) for line in read_log(directory / f"spike-{index}.log", offsets[spike.side])] if spike else []
-        all_spikes += spikes
-        if injection.kind.is_delay:
-            delays.append(find_delay(injection, spikes, cycles, typical_ns))
-    delays.sort(key=lambda delay: -delay.span.length)
-    noise_ns = max((cycle.length for cycle in cycles if not any(spike.overlap(cycle) for spike in all_spikes)), default=0)
-    return Truth(cycles, delays, max([at_most(cycle.length) for cycle in cycles] + [delay.most_ns for delay in delays]),
-                 bool(all_spikes) and noise_ns > delays[0].span.length * (1 - TOLERANCE))
+        typical_ns = min(typical_ns, longest_ns * TOLERANCE)
+    spikes = [read_spikes(injection, directory / f"spike-{index}.log", offsets)
+              for index, injection in enumerate(incident.injections)]
+    delays = sorted((find_delay(injection, own, cycles, typical_ns) for injection, own in zip(incident.injections, spikes)
+                     if injection.kind.is_delay), key=lambda delay: -delay.least_ns)
+    all_spikes = [spike for own in spikes for spike in own]
+    noise_ns = max(cycle.length - overlap_with(all_spikes, cycle) for cycle in cycles) - typical_ns
+    return Truth(cycles, delays, max([at_most(longest_ns)] + [delay.most_ns for delay in delays]),
+                 bool(all_spikes) and noise_ns > delays[0].least_ns)

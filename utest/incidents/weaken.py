@@ -8,7 +8,7 @@ from random import Random
 
 from plan import Incident
 from tracefile import TraceFile, flag_loss, page_raw
-from truth import Span, Truth
+from truth import Span, Truth, read_offsets
 
 FILES = {"host": "trace.dat", "guest": "trace-3.dat"}
 INTERRUPTS = "(?:irq_handler|softirq|local_timer|reschedule|call_function\\w*|irq_work)_(?:entry|exit)"
@@ -71,7 +71,7 @@ class Weakener:
         side, time = self.random.choice(list(self.files)), self.some_time()
         lost = self.random.choice([Span(0, time), Span(time, 1 << 62)])
         file = self.files[side].keeping(lambda event: not lost.start <= event.raw - self.offsets[side] < lost.end)
-        return self.save("cropped", side, file, self.still_shows(side, lost), f"without {lost}")
+        return self.save("cropped", side, file, self.still_shows(side, lost), f"without {lost.start} to {lost.end}")
 
     def without_pages(self) -> Copy:
         side, time = self.random.choice(list(self.files)), self.some_time()
@@ -83,7 +83,7 @@ class Weakener:
         kept = pages[:first] + [flag_loss(pages[end]) if is_flagged else pages[end]] + pages[end + 1:]
         lost = Span(*(page_raw(pages[index]) - self.offsets[side] for index in (first, end)))
         return self.save("lost-pages", side, replace(self.files[side], cpus=[kept, *others]),
-                         self.still_shows(side, lost), f"without {lost}" + ", flagged" * is_flagged)
+                         self.still_shows(side, lost), f"without {lost.start} to {lost.end}" + ", flagged" * is_flagged)
 
     def host_alone(self) -> Copy:
         (self.directory / "host-alone").mkdir(exist_ok=True)
@@ -92,7 +92,7 @@ class Weakener:
                     all(each.kind.shows_on_host for each in self.incident.injections))
 
     def text(self) -> Copy:
-        flags = self.random.choice([[], ["-l"]])
+        flags = ["-l"] * self.random.randint(0, 1)
         with (self.directory / "text.txt").open("w") as text:
             subprocess.run(["trace-cmd", "report", *flags, *(f"-i{FILES[side]}" for side in self.files)],
                            cwd=self.directory, stdout=text, stderr=subprocess.DEVNULL, check=True)
@@ -114,9 +114,8 @@ def find_copies(incident: Incident, truth: Truth, directory: Path) -> list[Copy]
     index = directory / "copies.json"
     if not index.exists():
         sides = ["host", "guest"] if incident.has_guest_trace else ["host"]
-        offsets = {"host": 0, "guest": int((directory / "offsets").read_text().split()[1])}
         weakener = Weakener(incident, truth, directory, {side: read_version_6(directory, side) for side in sides},
-                            offsets, Random(f"weaken {incident.seed}"))
+                            read_offsets(directory), Random(f"weaken {incident.seed}"))
         copies = [Copy("whole", [FILES[side] for side in sides], incident.has_guest_trace, True),
                   weakener.without_events(), weakener.cropped(), weakener.without_pages(), weakener.text()]
         if incident.has_guest_trace:

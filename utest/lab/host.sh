@@ -5,14 +5,13 @@
 
 # shellcheck disable=SC2034
 plugin=/usr/local/bin/tracesync-plugin.so
-# For $vmm_arguments: a disk with an I/O thread of its own.
-# shellcheck disable=SC2034
-null_disk="-object iothread,id=disk -blockdev null-co,node-name=null,read-zeroes=on
-	-device virtio-blk-pci,drive=null,iothread=disk"
 # For $vmm_arguments: a link between the host and one guest, through vhost-net; see network_up.
 # shellcheck disable=SC2034
 network="-netdev tap,id=net,ifname=tap0,script=no,downscript=no,vhost=on
 	-device virtio-net-pci,netdev=net,romfile="
+# For $cpu_flags in the counted lab, where host timers are frequent; docs/development.md has the reason.
+# shellcheck disable=SC2034
+exit_on_eoi=,-kvm-pv-eoi
 processor=$(uname -m)
 if [ "$processor" = x86_64 ]; then
 	accept_syscall=43
@@ -268,11 +267,10 @@ mark() {
 }
 
 # late_cyclictest CID HOG DELAY_MS [OPTIONS]: a FIFO hog on the host stalls cyclictest in the guest.
-# Boot an AMD guest with nohz=off, or the emulator makes stalls of its own; see docs/development.md.
-# $hog_wrapper, if set, runs the hog. It is long, since a busy machine stalls the whole lab for 100 ms.
+# $hog_wrapper, if set, runs the hog. $hog_ms is its length; the default suits the counted lab.
 late_cyclictest() {
 	# The guest's own RT throttling would make a spike that nobody injected.
 	in_guest "$1" "echo -1 >/proc/sys/kernel/sched_rt_runtime_us"
-	${hog_wrapper:-} lab-incident "$2" hog 500 "$3" &
+	${hog_wrapper:-} lab-incident "$2" hog "${hog_ms:-20}" "$3" &
 	in_guest "$1" "cyclictest -q -p 95 -i 2000 -D $(($3 / 1000 + 2)) ${4:-} 2>/dev/null"
 }

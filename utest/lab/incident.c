@@ -2,7 +2,6 @@
 /* The lab's incidents: each makes a guest late in one known way, and prints what it measured. */
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,8 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,15 +23,6 @@ static long long now_ns(void)
 	return now.tv_sec * 1000 * MS + now.tv_nsec;
 }
 
-static void pin(int cpu)
-{
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	sched_setaffinity(0, sizeof(set), &set);
-}
-
 static int hog(long ms, long delay_ms)
 {
 	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 90 }))
@@ -43,30 +31,6 @@ static int hog(long ms, long delay_ms)
 	for (long long end_ns = now_ns() + ms * MS; now_ns() < end_ns;)
 		;
 	return 0;
-}
-
-/* They all expire in one interrupt. */
-static int timers(long count, long delay_ms)
-{
-	struct itimerspec when = { 0 };
-	long long due_ns;
-	int first = -1;
-
-	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ count + 64, count + 64 }))
-		return 1;
-	for (long i = 0; i < count; i++) {
-		int fd = timerfd_create(CLOCK_MONOTONIC, 0);
-
-		first = i ? first : fd;
-	}
-	due_ns = now_ns() + delay_ms * MS;
-	when.it_value = (struct timespec){ due_ns / (1000 * MS), due_ns % (1000 * MS) };
-	for (int fd = first; fd < first + count; fd++) {
-		if (timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL))
-			return 1;
-	}
-	printf("%lld\n", (due_ns - now_ns()) / MS);
-	return fflush(stdout) || pause();
 }
 
 static int naps(long nap_us, long ms)
@@ -105,36 +69,7 @@ static int time_steps(int (*step)(void), long ms)
 	return printf("%lld %lld %lld\n", sum_ns, worst_ns, count) < 0;
 }
 
-static int disk;
-static char page[PAGE] __attribute__((aligned(PAGE)));
-
-static int read_block(void)
-{
-	return pread(disk, page, PAGE, 0) != PAGE;
-}
-
-static int read_disk(long ms, long unused)
-{
-	(void)unused;
-	disk = open("/dev/vda", O_RDONLY | O_DIRECT);
-	return time_steps(read_block, ms);
-}
-
-static int marker;
-
-static int serve_request(void)
-{
-	return dprintf(marker, "request begins\n") < 0 || read_block() ||
-	       dprintf(marker, "request ends\n") < 0;
-}
-
-static int serve(long ms, long unused)
-{
-	(void)unused;
-	disk = open("/dev/vda", O_RDONLY | O_DIRECT);
-	marker = open("/sys/kernel/tracing/trace_marker", O_WRONLY);
-	return time_steps(serve_request, ms);
-}
+static char page[PAGE];
 
 #define ECHO_PORT 7
 
@@ -178,48 +113,6 @@ static int ask(long pause_us, long ms)
 	return make_realtime(0, 95) ||
 	       connect(link_socket, (struct sockaddr *)&guest, sizeof(guest)) ||
 	       time_steps(ask_once, ms);
-}
-
-static int take_lock(void)
-{
-	return close(dup(0));
-}
-
-static int flush_tlbs(void)
-{
-	page[0]++;
-	return madvise(page, PAGE, MADV_DONTNEED);
-}
-
-static void *keep_busy(void *takes_lock)
-{
-	pin(1);
-	for (;;) {
-		if (takes_lock)
-			take_lock();
-	}
-	return NULL;
-}
-
-static int with_partner(int (*step)(void), long ms, long has_partner)
-{
-	pthread_t partner;
-
-	pin(0);
-	if (has_partner &&
-	    pthread_create(&partner, NULL, keep_busy, step == take_lock ? page : NULL))
-		return 1;
-	return time_steps(step, ms);
-}
-
-static int lock(long ms, long has_partner)
-{
-	return with_partner(take_lock, ms, has_partner);
-}
-
-static int ipi(long ms, long has_partner)
-{
-	return with_partner(flush_tlbs, ms, has_partner);
 }
 
 static int read_often(const char *path, long offset, size_t size, long count)
@@ -269,21 +162,11 @@ int main(int argc, char **argv)
 		const char *name, *arguments;
 		int (*run)(long first, long second);
 	} incidents[] = {
-		{ "hog", "MS DELAY_MS", hog },
-		{ "timers", "COUNT DELAY_MS", timers },
-		{ "naps", "NAP_US MS", naps },
-		{ "play", "NAP_US MS", play },
-		{ "disk", "MS 0", read_disk },
-		{ "serve", "MS 0", serve },
-		{ "lock", "MS HAS_PARTNER", lock },
-		{ "ipi", "MS HAS_PARTNER", ipi },
-		{ "port", "NUMBER COUNT", port },
-		{ "msr", "NUMBER COUNT", msr },
-		{ "mmio", "ADDRESS COUNT", mmio },
-		{ "touch", "PAGES 0", touch },
-		{ "fifo", "TID PRIORITY", make_realtime },
-		{ "respond", "0 0", respond },
-		{ "ask", "PAUSE_US MS", ask },
+		{ "hog", "MS DELAY_MS", hog },	{ "naps", "NAP_US MS", naps },
+		{ "play", "NAP_US MS", play },	{ "port", "NUMBER COUNT", port },
+		{ "msr", "NUMBER COUNT", msr }, { "mmio", "ADDRESS COUNT", mmio },
+		{ "touch", "PAGES 0", touch },	{ "fifo", "TID PRIORITY", make_realtime },
+		{ "respond", "0 0", respond },	{ "ask", "PAUSE_US MS", ask },
 	};
 	size_t count = sizeof(incidents) / sizeof(*incidents);
 

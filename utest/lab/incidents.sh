@@ -29,7 +29,7 @@ incidents_boot() {
 		-drive if=none,id=fast,driver=null-co,read-zeroes=on -device virtio-blk-pci,drive=fast,iothread=disk
 		-drive if=none,id=slow,driver=null-co,read-zeroes=on,latency-ns=$4 -device virtio-blk-pci,drive=slow
 		-drive if=none,id=host,format=raw,file=/dev/nullb1,cache=none -device virtio-blk-pci,drive=host" \
-		guest_boot 3 "$2" "tsc=reliable iomem=relaxed irqaffinity=0 $3"
+		guest_boot 3 "$2" "tsc=reliable clocksource=tsc iomem=relaxed irqaffinity=0 $3"
 	cat /tmp/guest3.monitor.out >/dev/null &
 	in_guest 3 "taskset -p 1 1 >/dev/null; $mount_cgroups; mkdir $cgroups/box; $keep_symbols"
 	agent_start 3
@@ -67,11 +67,14 @@ perform() {
 	# shellcheck disable=SC2046
 	[ ! -s /tmp/actors ] || kill -USR1 $(cat /tmp/actors)
 	if [ -n "$3" ]; then
-		usleep 60000
+		usleep 80000
 		eval "$3"
 	fi
-	usleep $((($2 + 40) * 1000))
+	usleep $((($2 + 60) * 1000))
 	set_vcpus 0
+	# One job can last far longer than was planned.
+	[ -e /tmp/finished ] || in_guest 3 'until rm /tmp/finished 2>/dev/null; do usleep 20000; done'
+	rm -f /tmp/finished
 }
 
 # run_incident SEED VCPU_PRIORITY DURATION_MS SCRIPT RECORDER...: leave the recording and the logs in /lab/SEED.
@@ -86,7 +89,7 @@ run_incident() {
 	truth 3 >offsets
 	sh -c "$dismiss_actors"
 	nc -l -p 9 -e dd of=/tmp/logs.tar 2>/dev/null &
-	in_guest 3 "$dismiss_actors; cd /tmp; touch none.log; tar cf logs.tar *.log; rm *.log; nc 10.0.0.1 9 -e cat logs.tar"
+	in_guest 3 "$dismiss_actors; cd /tmp; touch none.log; rm -f agent.log; tar cf logs.tar *.log; rm *.log; nc 10.0.0.1 9 -e cat logs.tar"
 	wait $! || true
 	tar xf /tmp/logs.tar
 	rm none.log

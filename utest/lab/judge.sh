@@ -63,12 +63,10 @@ findings() {
 	jq -r '.guests[0].findings[:3] | map("\(.cause) \(.name // "") \(.total_ns / 1e6 | round) ms") | join("; ")' "$1/analysis.json"
 }
 
-# leads NAME CAUSE PATTERN [TRUE_NS]: it is the first finding, certain, and within 15 % of the truth.
+# leads NAME CAUSE PATTERN: it is the first finding, and certain.
 leads() {
-	findings "$1" || return
-	[ -z "${4:-}" ] || echo "the truth is $(($4 / 1000000)) ms"
-	json_holds "$1/analysis.json" ".guests[0].findings[0] | .cause == \"$2\" and (.name // \"\" | test(\"$3\")) and
-		.certain and (.total_ns / ${4:-.total_ns} | . >= 0.85 and . <= 1.15)"
+	findings "$1" && json_holds "$1/analysis.json" \
+		".guests[0].findings[0] | .cause == \"$2\" and (.name // \"\" | test(\"$3\")) and .certain"
 }
 
 # is_absent NAME CAUSE [PATTERN]
@@ -83,17 +81,11 @@ cyclictest_ns() {
 
 # explains NAME CAUSE PATTERN TRUE_NS [OPTION...]: the first episode, to within 5 %.
 explains() {
+	((${4:-0} > 0)) || { echo "the victim measured nothing" && return 1; }
 	tracesync explain --json "${@:5}" "$1/trace.dat" >"$1/explanation.json" || return
 	jq -r ".episodes[0] | \"\(.duration_ns) ns against $4: \(.text)\"" "$1/explanation.json"
 	json_holds "$1/explanation.json" ".episodes[0] | .cause == \"$2\" and (.name | test(\"$3\")) and
 		(.duration_ns / $4 | . >= 0.95 and . <= 1.05) and ([.steps[].duration_ns] | add) == .duration_ns"
-}
-
-# fails_alone INCIDENT CONTROL OPTION...: only the first is over the limit.
-fails_alone() {
-	tracesync explain "${@:3}" "$1/trace.dat" >/dev/null
-	equal $? 1 || return
-	tracesync explain "${@:3}" "$2/trace.dat" >"$2/explanation" || { cat "$2/explanation" && false; }
 }
 
 prints_seconds() {

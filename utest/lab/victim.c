@@ -13,7 +13,7 @@
 #include "actor.h"
 
 #define PERIOD_NS MS
-#define START_DELAY_NS (25 * MS)
+#define START_DELAY_NS (45 * MS)
 #define CYCLES_MAX 4096
 #define PAGE 4096
 #define MEMORY_BYTES (4 << 20)
@@ -242,6 +242,7 @@ int main(int argc, char **argv)
 	is_running = 0;
 	if (no_latency >= 0)
 		close(no_latency);
+	close(creat("/tmp/finished", 0600));
 
 	log = open_log(argv[6]);
 	for (const struct cycle *cycle = cycles; cycle < cycles + count; cycle++)

@@ -7,6 +7,9 @@ matrix=arm64
 extras=cyclictest
 
 inside() {
+	# It needs two busy CPUs, so it cannot be counted, and a busy machine stalls this lab for 100 ms.
+	# shellcheck disable=SC2034
+	hog_ms=500
 	guest_up 3 4
 	tracesync doctor >host-doctor.out || true
 	in_guest 3 "tracesync doctor" >guest-doctor.out || true

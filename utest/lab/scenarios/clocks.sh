@@ -28,7 +28,8 @@ shared_times() {
 
 judge() {
 	for name in $clocks tsc-local mono-tsc slewed periodic miscalibrated miscalibrated-hidden; do
-		excused=$(shared_times "$name") expect "$name: in place" in_place "$name"
+		# Only the global clock can hand a preempted vCPU a sibling's time.
+		excused=$([ "$name" != global ] || shared_times "$name") expect "$name: in place" in_place "$name"
 		expect "$name: in seconds" prints_seconds "$name"
 	done
 	for name in counter uptime; do

@@ -4,16 +4,18 @@
 # shellcheck disable=SC2034
 matrix="amd:5.10 amd:6.12 amd:newest"
 # shellcheck disable=SC2034
+counted=1
+# shellcheck disable=SC2034
 extras=cyclictest
 
 inside() {
 	uname -r >release
-	guest_up 3 2 nohz=off
+	cpu_flags=${exit_on_eoi:?} guest_up 3
 	recording defaults tracesync record -A 3 lab-work linger 2
 	wrapper=without_debugfs record_blind hidden -A 3 sleep 1
 	both_states >state-before
 	watching watch "sleep 2; mark 3 'a needle'" --mark needle -A 3
-	watching wakeup "kill -0 \$watch_pid && late_cyclictest 3 hog 2000; true" --wakeup cyclictest:350ms --guest-timeout 90 -A 3
+	watching wakeup "kill -0 \$watch_pid && late_cyclictest 3 hog 2000; true" --wakeup cyclictest:10ms -A 3
 	sleep 2
 	both_states >state-after
 }

@@ -11,15 +11,15 @@ extras=cyclictest
 
 # stall_requests HOG MS: the client and the network go on while the hog holds the vCPU's CPU.
 stall_requests() {
-	lab-incident "$1" hog "$2" 700 &
-	lab-incident client ask 1000 1000
+	lab-incident "$1" hog "$2" 200 &
+	lab-incident client ask 1000 300
 	wait $!
 }
 
 inside() {
 	watch_limit_s=20
 	vmm_arguments=${network:?}
-	guest_boot 3 1
+	cpu_flags=${exit_on_eoi:?} guest_boot 3 1
 	without_symbols 3
 	agent_start 3
 	network_up 3
@@ -56,7 +56,7 @@ judge() {
 	expect "so that watch ends by the signal" has timer/output "Trigger on the host: SIGUSR1"
 	trace-cmd report -i markers/trace.dat -i markers/trace-3.dat >markers/report
 	expect "stock trace-cmd prints both machines' top-level markers" equal \
-		"$(sed -n 's/.*tracing_mark_write: \(job\|host\)/\1/p' markers/report | xargs)" \
+		"$(sed -n 's/.* print: .*: \(job\|host\)/\1/p' markers/report | xargs)" \
 		"host note job begins job ends after 10000 job begins job ends after 50000 job begins job ends after 20000"
 	tracesync explain --json --between "job begins" "job ends" markers/trace.dat >markers/explanation.json
 	expect "explain finds the longest span between them" json_holds markers/explanation.json \

@@ -3,12 +3,14 @@
 # shellcheck disable=SC2016
 
 # shellcheck disable=SC2034
+counted=1
+# shellcheck disable=SC2034
 extras="cyclictest static_agent"
 on_mark="--mark threshold -A 3"
-breaks="-b 350000 --tracemark"
+breaks="-b 10000 --tracemark"
 
 triggers() {
-	watching needle "sleep 40; mark 3 'a needle here'" --mark needle -o kept -A 3
+	watching needle "sleep 12; mark 3 'a needle here'" --mark needle -o kept -A 3
 	watching host-marks 'echo pin one >/sys/kernel/tracing/trace_marker; armed 2; kill -USR1 $watch_pid; armed 3
 		in_guest 3 "lab-incident target naps 1000 10"' --mark pin --count 3 --json -o kept -A 3 \
 		--on 'sched_process_exit if comm == "other"' --on 'sched_process_exit if comm == "target"'
@@ -17,20 +19,18 @@ triggers() {
 }
 
 spikes() {
-	guest_kill 3
-	guest_up 3 2 nohz=off
 	in_guest 3 "killall lab-work"
-	pick 25000 35000
+	pick 12000 15000
 	# shellcheck disable=SC2086
-	watching hog "late_cyclictest 3 hog-${picked:?} $picked '$breaks'" -b 512 --keep 1s $on_mark
+	watching hog "late_cyclictest 3 hog-${picked:?} $picked '$breaks'" -b 256 --keep 1s $on_mark
 	echo "hog-$picked" >hog/culprit
-	watching wakeup "late_cyclictest 3 other-hog 6000" --wakeup cyclictest:350ms --guest-timeout 90 -A 3
+	watching wakeup "late_cyclictest 3 other-hog 2000" --wakeup cyclictest:10ms -A 3
 	# shellcheck disable=SC2086
 	watching unseen "mark 3 'hit latency threshold \(9000000 \> 1\)'" $on_mark
-	guest_up 4 1 nohz=off
+	guest_up 4 1
 	in_guest 4 "killall lab-work"
 	# shellcheck disable=SC2086
-	watching two "late_cyclictest 4 third-hog 9000 '$breaks'" --keep 1s $on_mark -A 4
+	watching two "late_cyclictest 4 third-hog 3000 '$breaks'" --keep 1s $on_mark -A 4
 	guest_kill 4
 }
 
@@ -40,12 +40,14 @@ bare_guest() {
 		for directory in proc sys dev; do mount --rbind /\$directory /bare/\$directory; done"
 	agent_start 3 "chroot /bare /tracesync-agent"
 	# shellcheck disable=SC2086
-	watching static "late_cyclictest 3 fourth-hog 9000 '$breaks'" --keep 1s $on_mark
+	watching static "late_cyclictest 3 fourth-hog 3000 '$breaks'" --keep 1s $on_mark
 	workload_start 3
 	recording record tracesync record -A 3 -e irq lab-work linger 3
 }
 
 inside() {
+	# shellcheck disable=SC2034
+	cpu_flags=${exit_on_eoi:?}
 	guest_up 3
 	both_states >state-before
 	triggers
