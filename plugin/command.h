@@ -3,6 +3,6 @@
 #ifndef PLUGIN_COMMAND_H
 #define PLUGIN_COMMAND_H
 
-void command_take_umask(void);
+void command_take_settings(void);
 
 #endif

@@ -174,7 +174,7 @@ static void take_settings(void)
 	settings.journal_directory = directory ? strdup(directory) : NULL;
 	take_number(ENV_SOURCES, 0, SOURCES_ALL, &settings.sources);
 	take_number(ENV_TIMEOUT, 1, INT32_MAX, &settings.timeout_ms);
-	command_take_umask();
+	command_take_settings();
 	if (getenv(ENV_OWNER))
 		lift_message_timeout();
 	unsetenv(ENV_JOURNALS);

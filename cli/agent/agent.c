@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/cpus.h"
 #include "cli.h"
 #include "options.h"
 #include "session/tracecmd.h"
@@ -54,6 +55,7 @@ static int run(int argc, char **argv)
 	options.agent.has_plugin = !tracecmd.refusal[0];
 	if (!options.is_proxy && serve_in_child(&options))
 		warn("warning: tracesync watch will not reach this guest: %s", failure());
+	leave_isolated_cpus();
 	/* The slot before "agent" is our own name, which becomes trace-cmd's. */
 	tracecmd_exec(&tracecmd, argv - 1, SOURCES_ALL);
 	return report_failure();

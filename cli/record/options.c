@@ -149,8 +149,7 @@ static int take_stock(struct request *request, int option, const char *value, bo
 		*in_guest = false;
 		return vec_push(&request->instances, (char *)value);
 	case 'e':
-		request->names_timers |= !*in_guest && event_pattern_names_timers(value);
-		return 0;
+		return vec_push(&request->named_events, (struct named_events){ value, *in_guest });
 	case 'C':
 		return take_clock(request, value, *in_guest);
 	case 'o':

@@ -12,6 +12,7 @@
 static void announce(const struct request *request)
 {
 	const char *separator = "; guest:";
+	size_t guest_event_count = 0;
 
 	if (request->has_stock_profile)
 		warn("--profile without " PROFILE_NAMES " is trace-cmd's own option");
@@ -25,13 +26,15 @@ static void announce(const struct request *request)
 				request->argv.at[FIRST_EVENT_WORD + 2 * i]);
 		if (request->host_event_count > EVENTS_NAMED)
 			fprintf(stderr, " and %zu more", request->host_event_count - EVENTS_NAMED);
-		for (const struct added_event *event = added_events;
-		     request->guests.count && event->system; event++) {
-			if (!(event->guest & request->profiles))
+		for (const struct added_event *event = added_events; event->system; event++) {
+			if (!request->guests.count || !(event->guest & request->profiles) ||
+			    guest_event_count++ >= EVENTS_NAMED)
 				continue;
 			fprintf(stderr, "%s %s", separator, event->name);
 			separator = ",";
 		}
+		if (guest_event_count > EVENTS_NAMED)
+			fputs(" and more", stderr);
 		fputc(')', stderr);
 	}
 	fputc('\n', stderr);
@@ -107,6 +110,21 @@ static bool needs_own_session(struct watcher *watcher, const char *no_plugin)
 	return false;
 }
 
+/* trace-cmd's connection cannot carry a guest's facts, so they are fetched over ours beforehand. */
+static void close_keeping_facts(struct watcher *watcher, bool needs_facts)
+{
+	struct session *session = &watcher->recorder->session;
+	struct writer facts = WRITER_INIT;
+
+	vec_for_each(remote, &watcher->remotes) {
+		if (needs_facts && remote->is_connected)
+			take_guest_facts(watcher, remote);
+	}
+	SWAP(facts, session->machine_facts);
+	watcher_close(watcher);
+	session->machine_facts = facts;
+}
+
 static int record(struct recorder *recorder)
 {
 	bool has_tracecmd = !tracecmd_inspect(&recorder->tracecmd);
@@ -119,7 +137,7 @@ static int record(struct recorder *recorder)
 	if (recorder->request.guests.count && !request_check_own(&recorder->request)) {
 		if (needs_own_session(&watcher, no_plugin))
 			status = record_ourselves(&watcher);
-		watcher_close(&watcher);
+		close_keeping_facts(&watcher, status < 0);
 	}
 	if (status >= 0)
 		return status;

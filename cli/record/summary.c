@@ -68,7 +68,8 @@ static int explain_skipped(const struct request *request, const struct machine *
 	int ret = 0;
 
 	for (const struct added_event *event = added_events; tep && event->system; event++) {
-		if (event->guest & profiles && dat_event_type(tep, event->name) < 0)
+		if (event->guest & profiles && !event->is_optional &&
+		    dat_event_type(tep, event->name) < 0)
 			ret |= note(notes, "its kernel has no event %s, so that was left out",
 				    event->name);
 	}
@@ -190,6 +191,7 @@ static void print_next_steps(const struct pass *pass)
 	print_paths(stdout, &pass->recording, "-i ", "-i ");
 	printf("  kernelshark");
 	print_paths(stdout, &pass->recording, "-i ", "-a ");
+	printf("  tracesync analyze%s\n", recording_arguments(&pass->recording, false).text);
 }
 
 /* Appends to @guests, or without that prints text. */

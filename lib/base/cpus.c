@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "base/io.h"
+#include <stdio.h>
+
 #include "base/cpus.h"
 
 #define MASK_CPUS (8 * sizeof(struct cpu_mask))
@@ -49,16 +51,46 @@ void run_on_cpu(unsigned int cpu)
 	run_on(&mask);
 }
 
-struct cpu_mask leave_isolated_cpus(void)
+struct cpu_mask allowed_cpus(void)
 {
-	struct cpu_mask isolated = isolated_cpus(), mask = { 0 };
+	struct cpu_mask mask = { 0 };
 
 	sched_getaffinity(0, sizeof(mask.sets), mask.sets);
+	return mask;
+}
+
+/* The kernel refuses a mask without any CPU, and the old one then stays. */
+struct cpu_mask leave_cpus(const struct cpu_mask *avoided)
+{
+	struct cpu_mask mask = allowed_cpus();
+
 	for (size_t cpu = 0; cpu < MASK_CPUS; cpu++) {
-		if (cpu_mask_has(&isolated, cpu))
+		if (cpu_mask_has(avoided, cpu))
 			CPU_CLR_S(cpu, sizeof(mask.sets), mask.sets);
 	}
 	run_on(&mask);
-	sched_getaffinity(0, sizeof(mask.sets), mask.sets);
-	return mask;
+	return allowed_cpus();
+}
+
+struct cpu_mask leave_isolated_cpus(void)
+{
+	struct cpu_mask isolated = isolated_cpus();
+
+	return leave_cpus(&isolated);
+}
+
+struct long_text cpu_mask_text(struct cpu_mask mask)
+{
+	struct long_text out = { "" };
+	size_t length = 0;
+
+	for (unsigned int first = 0, last; first < MASK_CPUS && length < sizeof(out.text);
+	     first = last + 1) {
+		for (last = first; cpu_mask_has(&mask, last) && cpu_mask_has(&mask, last + 1);)
+			last++;
+		if (cpu_mask_has(&mask, first))
+			length += snprintf(out.text + length, sizeof(out.text) - length, "%s%u-%u",
+					   length ? "," : "", first, last);
+	}
+	return out;
 }

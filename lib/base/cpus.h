@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <stdbool.h>
 
+#include "base/text.h"
+
 struct cpu_mask {
 	cpu_set_t sets[8];
 };
@@ -21,7 +23,14 @@ static inline bool cpu_mask_has(const struct cpu_mask *mask, unsigned int cpu)
 	return CPU_ISSET_S(cpu, sizeof(mask->sets), mask->sets);
 }
 
-/* Keep this thread off the isolated CPUs, if it has others. Returns where it may now run. */
+/* Such a list. */
+struct long_text cpu_mask_text(struct cpu_mask mask);
+
+/* Where this thread may run. */
+struct cpu_mask allowed_cpus(void);
+
+/* Keep this thread off those CPUs, if it has others. Returns where it may now run. */
+struct cpu_mask leave_cpus(const struct cpu_mask *avoided);
 struct cpu_mask leave_isolated_cpus(void);
 
 void run_on(const struct cpu_mask *mask);

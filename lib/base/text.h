@@ -66,6 +66,14 @@ struct long_text quoted(const char *text);
 /* How the library tells its caller something at once, since it never prints. */
 typedef void (*warn_fn)(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* FNV-1a, going on from an earlier @hash or from 0. */
+static inline uint64_t text_hash(uint64_t hash, const char *text, size_t length)
+{
+	for (hash = hash ?: UINT64_C(0xcbf29ce484222325); length--;)
+		hash = (hash ^ (uint8_t)*text++) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
 static inline bool starts_with(const char *text, const char *start)
 {
 	return !strncmp(text, start, strlen(start));

@@ -98,6 +98,21 @@ static int add_silent_events(struct stored *stored, const struct dat_excerpt *ex
 	return ret;
 }
 
+static int narrow_facts(struct stored *stored, const struct dat_excerpt *excerpt)
+{
+	struct writer text = WRITER_INIT;
+	struct facts facts = { 0 };
+	int ret = facts_parse(&facts, stored->facts) ||
+		  facts_put_excerpt(&text, &facts, &excerpt->pids);
+
+	facts_free(&facts);
+	free(stored->facts);
+	stored->facts = NULL;
+	ret = ret || stored_set_facts(stored, text.bytes.at, text.bytes.count);
+	vec_free(&text.bytes);
+	return ret ? -1 : 0;
+}
+
 static int add_own_option(dat_options_t *options, const struct machine *machine,
 			  const struct dat_excerpt *excerpt)
 {
@@ -107,6 +122,8 @@ static int add_own_option(dat_options_t *options, const struct machine *machine,
 
 	if (!ret && stored_is_own_recording(&stored))
 		ret = add_silent_events(&stored, excerpt);
+	if (!ret && stored.facts)
+		ret = narrow_facts(&stored, excerpt);
 	stored_put(&writer, &stored);
 	if (!ret)
 		ret = writer.failed ? fail("out of memory")

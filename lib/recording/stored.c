@@ -15,6 +15,7 @@ enum record_tag {
 	TAG_CPU,
 	TAG_TABLE,
 	TAG_SILENT_EVENT,
+	TAG_FACTS,
 };
 
 bool option_is_managed(uint16_t id)
@@ -105,6 +106,11 @@ void stored_put(struct writer *writer, const struct stored *stored)
 		put_string(writer, event->text);
 		block_end(writer, begin);
 	}
+	if (stored->facts) {
+		begin = record_begin(writer, TAG_FACTS);
+		put_bytes(writer, stored->facts, strlen(stored->facts));
+		block_end(writer, begin);
+	}
 }
 
 /* Evidence of a kind that this version does not know is passed over. */
@@ -193,6 +199,8 @@ static int get_record(struct reader *reader, enum record_tag tag, struct stored 
 	case TAG_SILENT_EVENT:
 		reader->failed |= stored->silent_events.count >= DAT_OPTIONS_MAX;
 		return stored_add_silent_event(stored, get_string(reader));
+	case TAG_FACTS:
+		return stored_set_facts(stored, reader->at, reader->left);
 	}
 	return 0;
 }
@@ -243,6 +251,17 @@ void stored_free(struct stored *stored)
 		cpu_evidence_free(&cpu->evidence);
 	vec_free(&stored->cpus);
 	vec_free(&stored->silent_events);
+	free(stored->facts);
+	stored->facts = NULL;
+}
+
+int stored_set_facts(struct stored *stored, const void *text, size_t size)
+{
+	if (!size)
+		return 0;
+	free(stored->facts);
+	stored->facts = strndup(text, size);
+	return stored->facts ? 0 : fail("out of memory");
 }
 
 int stored_add_silent_event(struct stored *stored, const char *name)

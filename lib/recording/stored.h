@@ -36,6 +36,7 @@ struct stored {
 	VEC(struct stored_cpu) cpus;
 	/* In a cut: events that were recorded but did not fire in its span, so it has no format. */
 	VEC(struct short_text) silent_events;
+	char *facts; /* of all machines, in the host's file; or NULL. See facts/facts.h */
 };
 
 /* @stored is zeroed, and must be freed even after a failure. */
@@ -46,6 +47,7 @@ void stored_free(struct stored *stored);
 int stored_add_original(struct stored *stored, uint32_t position, uint16_t id, const void *data,
 			size_t size);
 
+int stored_set_facts(struct stored *stored, const void *text, size_t size);
 int stored_add_silent_event(struct stored *stored, const char *name);
 bool stored_has_silent_event(const struct stored *stored, const char *name);
 

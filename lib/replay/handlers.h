@@ -39,4 +39,6 @@ static inline struct cpu_state unknown_run(int32_t pid)
 	return (struct cpu_state){ .task.pid = pid, .prio = PRIO_UNKNOWN, .idle_state = -1 };
 }
 
+int vms_find(struct replay *replay, const struct pass *pass);
+
 #endif

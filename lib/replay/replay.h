@@ -8,6 +8,7 @@
 
 #include "check/pass.h"
 #include "dat/stream.h"
+#include "facts/facts.h"
 #include "replay/events.h"
 #include "replay/history.h"
 #include "replay/reasons.h"
@@ -93,7 +94,9 @@ struct replay_vcpu {
 };
 
 struct vm {
-	char name[256];
+	char name[256]; /* its file's; without one, its own */
+	char title[256]; /* for sentences: its own name, where its file has only a CID */
+	int32_t pid; /* of its VMM, if the facts say; or 0 */
 	const struct guest_evidence *guest; /* NULL without a file */
 	size_t machine; /* 0 without a file */
 	bool selected;
@@ -153,6 +156,8 @@ struct replay {
 	VEC(struct vm) vms;
 	VEC(struct replay_vcpu *) vcpus;
 	struct index vcpu_by_tid;
+	struct facts facts;
+	struct index process_by_tid; /* the VMM that each thread works for, by the facts */
 	struct exit_reasons reasons;
 	struct names interrupts;
 	notes_t notes;
@@ -226,6 +231,14 @@ static inline struct replay_vcpu *replay_find_vcpu(const struct replay *replay, 
 	size_t position = index_find(&replay->vcpu_by_tid, tid);
 
 	return position == INDEX_NONE ? NULL : replay->vcpus.at[position];
+}
+
+/* The VMM that a host thread works for, or 0 if no fact says. */
+static inline int32_t replay_vmm_of(const struct replay *replay, int32_t tid)
+{
+	size_t pid = index_find(&replay->process_by_tid, tid);
+
+	return pid == INDEX_NONE ? 0 : (int32_t)pid;
 }
 
 /* The vCPU behind a machine's CPU, or NULL. */

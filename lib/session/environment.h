@@ -8,6 +8,7 @@
 #define ENV_SOURCES "TRACESYNC_SOURCES" /* a bit for each; 0 leaves it to stock protocols */
 #define ENV_TIMEOUT "TRACESYNC_TIMEOUT_MS"
 #define ENV_UMASK "TRACESYNC_UMASK" /* for the traced command */
+#define ENV_CPUS "TRACESYNC_CPUS" /* likewise: the list on which it may run */
 #define ENV_UNIX "TRACESYNC_UNIX" /* for plugin/unix.c */
 #define ENV_QUERY "TRACESYNC_QUERY" /* only print QUERY_ANSWER, if the symbols are there */
 

@@ -9,49 +9,59 @@
 #define IO PROFILE_IO
 #define LOCKS PROFILE_LOCKS
 
+/* In a task, and in no interrupt of it. So it drops the tick, and the kernel's other periodic
+ * timers. */
+#define STARTED_BY_TASK "common_pid != 0 && !(common_flags & 0x18)"
+
+/* CLONE_THREAD */
+#define IS_THREAD "clone_flags & 0x10000"
+
 /* clang-format off */
-#define VECTOR(name, profile) \
-	{ "irq_vectors", name "_entry", profile, 0, true }, \
-	{ "irq_vectors", name "_exit", profile, 0, true }
+#define EVENT(system, name, host, guest) { system, name, host, guest, false, NULL }
+#define OPTIONAL(system, name, host, guest) { system, name, host, guest, true, NULL }
+#define VECTOR(name, host, guest) \
+	OPTIONAL("irq_vectors", name "_entry", host, guest), \
+	OPTIONAL("irq_vectors", name "_exit", host, guest)
 
 const struct added_event added_events[] = {
-	{ "kvm", "kvm_entry", DEFAULT, 0, false },
-	{ "kvm", "kvm_exit", DEFAULT, 0, false },
-	{ "sched", "sched_switch", DEFAULT, DEFAULT, false },
-	{ "sched", "sched_waking", DEFAULT, DEFAULT, false },
-	{ "sched", "sched_migrate_task", DEFAULT, 0, false },
-	{ "kvm", "kvm_write_tsc_offset", DEFAULT, 0, true },
-	{ "kvm", "kvm_userspace_exit", DEFAULT, 0, false },
-	{ "kvm", "kvm_mmio", DEFAULT, 0, false },
-	{ "kvm", "kvm_fast_mmio", DEFAULT, 0, true },
-	{ "kvm", "kvm_msr", DEFAULT, 0, true },
-	{ "kvm", "kvm_cpuid", DEFAULT, 0, true },
-	{ "kvm", "kvm_hypercall", DEFAULT, 0, true },
-	{ "kvm", "kvm_apic_accept_irq", DEFAULT, 0, true },
-	{ "kvm", "kvm_wfx_arm64", DEFAULT, 0, true },
-	{ "kvm", "kvm_hvc_arm64", DEFAULT, 0, true },
-	{ "irq", "irq_handler_entry", DEFAULT, IO, false },
-	{ "irq", "irq_handler_exit", DEFAULT, 0, false },
-	{ "irq", "softirq_entry", DEFAULT, 0, false },
-	{ "irq", "softirq_exit", DEFAULT, 0, false },
-	VECTOR("local_timer", DEFAULT),
-	VECTOR("call_function", DEFAULT),
-	VECTOR("call_function_single", DEFAULT),
-	VECTOR("irq_work", DEFAULT),
-	
-	{ "timer", "hrtimer_expire_entry", 0, LATENCY, false },
-	{ "timer", "hrtimer_start", 0, LATENCY, false },
-	{ "power", "cpu_idle", LATENCY, 0, false },
-	{ "nmi", "nmi_handler", LATENCY, 0, true },
-	VECTOR("reschedule", LATENCY),
-	VECTOR("x86_platform_ipi", LATENCY),
-	VECTOR("thermal_apic", LATENCY),
+	EVENT("kvm", "kvm_entry", DEFAULT, 0),
+	EVENT("kvm", "kvm_exit", DEFAULT, 0),
+	EVENT("sched", "sched_switch", DEFAULT, DEFAULT),
+	EVENT("sched", "sched_waking", DEFAULT, DEFAULT),
+	EVENT("sched", "sched_migrate_task", DEFAULT, 0),
+	{ "task", "task_newtask", DEFAULT, 0, false, IS_THREAD },
+	OPTIONAL("kvm", "kvm_write_tsc_offset", DEFAULT, 0),
+	EVENT("kvm", "kvm_userspace_exit", DEFAULT, 0),
+	EVENT("kvm", "kvm_mmio", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_fast_mmio", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_msr", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_cpuid", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_hypercall", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_apic_accept_irq", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_wfx_arm64", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_hvc_arm64", DEFAULT, 0),
+	EVENT("irq", "irq_handler_entry", DEFAULT, DEFAULT | IO),
+	EVENT("irq", "irq_handler_exit", DEFAULT, DEFAULT),
+	EVENT("irq", "softirq_entry", DEFAULT, DEFAULT),
+	EVENT("irq", "softirq_exit", DEFAULT, DEFAULT),
+	VECTOR("local_timer", DEFAULT, DEFAULT),
+	VECTOR("call_function", DEFAULT, DEFAULT),
+	VECTOR("call_function_single", DEFAULT, DEFAULT),
+	VECTOR("irq_work", DEFAULT, DEFAULT),
+	EVENT("timer", "hrtimer_expire_entry", 0, DEFAULT | LATENCY),
+	{ "timer", "hrtimer_start", 0, DEFAULT | LATENCY, false, STARTED_BY_TASK },
 
-	{ "block", "block_rq_issue", IO, IO, false },
-	{ "block", "block_rq_complete", IO, IO, false },
+	EVENT("power", "cpu_idle", LATENCY, 0),
+	OPTIONAL("nmi", "nmi_handler", LATENCY, 0),
+	VECTOR("reschedule", LATENCY, 0),
+	VECTOR("x86_platform_ipi", LATENCY, 0),
+	VECTOR("thermal_apic", LATENCY, 0),
 
-	{ "lock", "contention_begin", 0, LOCKS, false },
-	{ "lock", "contention_end", 0, LOCKS, false },
+	EVENT("block", "block_rq_issue", IO, IO),
+	EVENT("block", "block_rq_complete", IO, IO),
+
+	EVENT("lock", "contention_begin", 0, LOCKS),
+	EVENT("lock", "contention_end", 0, LOCKS),
 	{ 0 },
 };
 /* clang-format on */
@@ -64,11 +74,12 @@ void refill_filter_find(char *filter, size_t size)
 	int found = 0;
 
 	filter[0] = '\0';
-	while (symbols && found < 2 && fgets(line, sizeof(line), symbols)) {
+	while (symbols && found < 3 && fgets(line, sizeof(line), symbols)) {
 		unsigned long long address = strtoull(line, NULL, 16);
 
-		if (address && (strstr(line, " sched_cfs_period_timer\n") ||
-				strstr(line, " sched_rt_period_timer\n")))
+		if (address &&
+		    (strstr(line, " sched_cfs_period_timer\n") ||
+		     strstr(line, " sched_rt_period_timer\n") || strstr(line, " dl_task_timer\n")))
 			length += snprintf(filter + length, size - length, "%sfunction == 0x%llx",
 					   found++ ? " || " : "", address);
 	}
@@ -76,20 +87,19 @@ void refill_filter_find(char *filter, size_t size)
 		fclose(symbols);
 }
 
-bool event_pattern_names_timers(const char *pattern)
+bool event_pattern_names(const char *pattern, const char *system, const char *name)
 {
-	static const char *const names[] = { "all",
-					     "timer",
-					     "timer:",
-					     "hrtimer_expire_entry",
-					     "timer:hrtimer_expire_entry",
-					     "timer/hrtimer_expire_entry" };
+	static const char *const forms[] = { "all", "%s", "%s:", "%.0s%s", "%s:%s", "%s/%s" };
+	char *form;
+	bool fits = strstr(pattern, ".*");
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!fnmatch(pattern, names[i], 0))
+	for (size_t i = 0; !fits && i < ARRAY_SIZE(forms); i++) {
+		if (asprintf(&form, forms[i], system, name) < 0)
 			return true;
+		fits = !fnmatch(pattern, form, 0);
+		free(form);
 	}
-	return strstr(pattern, "hrtimer") || strstr(pattern, ".*");
+	return fits;
 }
 
 unsigned int profiles_parse(const char *names)

@@ -18,6 +18,7 @@ struct added_event {
 	const char *system, *name;
 	unsigned int host, guest; /* the profiles that add it on each side */
 	bool is_optional; /* not every processor has it, so its lack is no news */
+	const char *filter; /* or NULL */
 };
 
 /* It ends with a NULL system. */
@@ -26,8 +27,9 @@ extern const struct added_event added_events[];
 /* A filter for the timers that refill CPU quotas; empty if the kernel does not show them. */
 void refill_filter_find(char *filter, size_t size);
 
-/* Whether the value of an -e would switch on the expiry of timers. */
-bool event_pattern_names_timers(const char *pattern);
+/* Whether the value of an -e would switch on that event. A filter of ours would then be the user's
+ * too. */
+bool event_pattern_names(const char *pattern, const char *system, const char *name);
 
 /* The bits of one name, or of several with commas; or 0. */
 unsigned int profiles_parse(const char *names);

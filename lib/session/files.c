@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <fcntl.h>
+#include <glob.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <tracefs.h>
 
 #include "base/output.h"
 #include "dat/file.h"
@@ -62,7 +65,7 @@ static int hold_cpu_files(struct record_files *files)
 		int fd;
 
 		unlink(path.text);
-		fd = open(path.text, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
+		fd = open(path.text, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
 		if (fd < 0)
 			return fail(
 				"cannot create %s: %m; record into a writable directory, with -o",
@@ -102,6 +105,19 @@ static bool has_new_trace(const struct planned_file *file)
 	trace = fd < 0 ? NULL : dat_open(fd, file->path.text);
 	dat_close(trace);
 	return trace;
+}
+
+/* trace-cmd's recorders wait for a buffer to fill, so much of the trace is still in the kernel. */
+static void drain_cpu(int cpu, int fd)
+{
+	struct tracefs_cpu *reader = tracefs_cpu_open(NULL, cpu, true);
+	int size = reader ? tracefs_cpu_read_size(reader) : 0;
+	void *page = size > 0 ? alloc_zeroed(size, 1) : NULL;
+
+	while (page && tracefs_cpu_read(reader, page, true) > 0 && write(fd, page, size) == size)
+		;
+	free(page);
+	tracefs_cpu_close(reader);
 }
 
 static bool has_cpu_data(const struct record_files *files)
@@ -144,12 +160,16 @@ static int run_restore(const struct record_files *files, char *path)
 	return status ? fail("trace-cmd restore has failed too") : 0;
 }
 
-int record_files_rescue(const struct record_files *files)
+int record_files_rescue(const struct record_files *files, bool has_traced)
 {
 	struct output output;
 
 	if (has_new_trace(files->traces.at))
 		return 1;
+	if (has_traced && !tracefs_trace_off(NULL)) {
+		vec_for_each(fd, &files->cpu_fds)
+			drain_cpu((int)(fd - files->cpu_fds.at), *fd);
+	}
 	if (!has_cpu_data(files))
 		return 0;
 	if (output_open(&output, files->traces.at->path.text, OUTPUT_TRACE_DAT, FROM_THE_KERNEL))
@@ -178,14 +198,36 @@ static void settle_trace(const struct planned_file *file)
 	close(fd);
 }
 
+/* A trace-cmd that was killed leaves a file for each CPU of each guest and instance. */
+static void remove_empty_cpu_files(const struct planned_file *file)
+{
+	char pattern[2 * PATH_MAX + 16], *end = pattern;
+	struct stat status;
+	glob_t found;
+
+	for (const char *at = file->path.text; *at; at++)
+		end += sprintf(end, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+	snprintf(end, pattern + sizeof(pattern) - end, "*.cpu[0-9]*");
+	if (glob(pattern, 0, NULL, &found))
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		if (!lstat(found.gl_pathv[i], &status) && S_ISREG(status.st_mode) &&
+		    !status.st_size)
+			unlink(found.gl_pathv[i]);
+	}
+	globfree(&found);
+}
+
 void record_files_close(struct record_files *files)
 {
 	for (size_t cpu = 0; cpu < files->cpu_fds.count; cpu++) {
 		unlink(cpu_file_path(files, cpu).text);
 		close(files->cpu_fds.at[cpu]);
 	}
-	vec_for_each(file, &files->traces)
+	vec_for_each(file, &files->traces) {
 		settle_trace(file);
+		remove_empty_cpu_files(file);
+	}
 	vec_free(&files->cpu_fds);
 	vec_free(&files->traces);
 }

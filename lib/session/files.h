@@ -25,7 +25,7 @@ int record_files_open(struct record_files *files, const struct request *request)
  * After trace-cmd has failed, and before tracefs is put back: make the host's file from what was
  * recorded. Returns 1 if there is one from this run, 0 if nothing was recorded, or -1.
  */
-int record_files_rescue(const struct record_files *files);
+int record_files_rescue(const struct record_files *files, bool has_traced);
 
 void record_files_close(struct record_files *files);
 

@@ -97,6 +97,11 @@ static void put_record(struct writer *writer, const struct session *session, boo
 	put_string(writer, session->facts.absent[SOURCE_PTP_KVM]);
 	vec_for_each(cpu, &session->cpus)
 		put_rounds(writer, &cpu->rounds[SOURCE_PTP_KVM], whole);
+	if (whole && session->machine_facts.bytes.count) {
+		put_uint(writer, 4, session->machine_facts.bytes.count);
+		put_bytes(writer, session->machine_facts.bytes.at,
+			  session->machine_facts.bytes.count);
+	}
 	block_end(writer, begin);
 }
 
@@ -146,6 +151,12 @@ static int get_record(struct reader *reader, struct session *session)
 	}
 	if (reader->left && get_ptp_kvm(reader, session, cpus))
 		return -1;
+	if (reader->left) {
+		struct reader facts = get_block(reader);
+
+		session->machine_facts.bytes.count = 0;
+		put_bytes(&session->machine_facts, facts.at, facts.left);
+	}
 	return reader->failed ? fail("damaged: a record makes no sense") : 0;
 }
 

@@ -15,7 +15,7 @@
 
 struct journal {
 	char path[PATH_MAX]; /* empty if there is none */
-	uint64_t size;
+	uint64_t size; /* with 0, the next update writes it whole */
 	uint32_t appended; /* rounds since it was last written whole */
 };
 

@@ -12,6 +12,7 @@
 #include "clock/arch.h"
 #include "clock/health.h"
 #include "clock/leftovers.h"
+#include "facts/gather.h"
 #include "session/environment.h"
 #include "session/recorder.h"
 #include "session/unix.h"
@@ -38,7 +39,7 @@ static bool host_has_clock(const char *clock)
 static const char *best_clock(const struct request *request, bool tsc_is_skewed)
 {
 	vec_for_each(guest, &request->guests) {
-		if (strpbrk(guest->peer, ".:") || !strcmp(guest->peer, "localhost"))
+		if (guest_has_address(guest))
 			return "local";
 	}
 	if (tsc_is_skewed)
@@ -77,6 +78,36 @@ int recorder_check_host(struct recorder *recorder)
 			notes,
 			"-F and -P also filter the host's KVM events, which check and analyze need");
 	return ret;
+}
+
+void recorder_add_host_facts(struct recorder *recorder)
+{
+	facts_gather_host(&recorder->session.machine_facts, "");
+	recorder->journal.size = 0;
+}
+
+void recorder_add_guest_facts(struct recorder *recorder, const char *guest,
+			      const struct writer *sent)
+{
+	facts_put_guest(&recorder->session.machine_facts, guest, (const char *)sent->bytes.at,
+			sent->bytes.count);
+	recorder->journal.size = 0;
+}
+
+void recorder_leave_busy_cpus(const struct recorder *recorder)
+{
+	const struct writer *all = &recorder->session.machine_facts;
+	char *text =
+		all->bytes.count ? strndup((const char *)all->bytes.at, all->bytes.count) : NULL;
+	struct cpu_mask pinned = { 0 };
+	struct facts facts = { 0 };
+
+	if (text && !facts_parse(&facts, text))
+		facts_add_pinned_cpus(&facts, &pinned);
+	leave_isolated_cpus();
+	leave_cpus(&pinned);
+	facts_free(&facts);
+	free(text);
 }
 
 /* A recording goes on even if the host's other clocks cannot be read. */
@@ -199,15 +230,26 @@ static int supervise(struct recorder *recorder, pid_t child, const sigset_t *sig
 	return status;
 }
 
+static bool has_reached_guest(const struct recorder *recorder)
+{
+	sessions_t sessions = { 0 };
+	bool has_reached =
+		!journals_load(recorder->journal_directory, &sessions) && sessions.count > 1;
+
+	sessions_free(&sessions);
+	return has_reached;
+}
+
 /* Signals are still blocked, so a second Ctrl-C does not leave this half done. */
 static void clean_up(struct recorder *recorder, bool has_failed)
 {
+	/* Until trace-cmd gets that far, what the kernel's buffers hold is the user's. */
+	bool has_traced = end_leftover_recorders() || (has_failed && has_reached_guest(recorder));
 	int rescued = 1;
 
-	end_leftover_recorders();
 	remove_leftovers();
 	if (has_failed)
-		rescued = record_files_rescue(&recorder->files);
+		rescued = record_files_rescue(&recorder->files, has_traced);
 	if (rescued < 0)
 		recorder->warn("the host's trace could not be saved: %s", failure());
 	recorder->has_host_trace = rescued > 0;
@@ -230,13 +272,17 @@ static int run_tracecmd(struct recorder *recorder)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, &mask);
+	recorder_add_host_facts(recorder);
 	recorder_sample_clocks(recorder);
+	setenv(ENV_CPUS, cpu_mask_text(allowed_cpus()).text, 1);
+	recorder_leave_busy_cpus(recorder);
 	child = fork();
 	if (!child)
 		become_tracecmd(recorder, &mask);
 	status = child < 0 ? W_EXITCODE(EXIT_CANNOT_RUN, 0) : supervise(recorder, child, &signals);
 	if (child < 0)
 		recorder->warn("fork: %m");
+	recorder_add_host_facts(recorder);
 	recorder_sample_clocks(recorder);
 	sampler_close(&recorder->sampler);
 	clean_up(recorder, status);

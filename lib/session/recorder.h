@@ -30,6 +30,14 @@ struct recorder {
 /* Check that it can trace, and choose its clock. */
 int recorder_check_host(struct recorder *recorder);
 
+/* Add a snapshot of the host, or what a guest has @sent. The next round stores them. */
+void recorder_add_host_facts(struct recorder *recorder);
+void recorder_add_guest_facts(struct recorder *recorder, const char *guest,
+			      const struct writer *sent);
+
+/* Keep this thread off isolated CPUs, and off those to which the facts show vCPUs to be pinned. */
+void recorder_leave_busy_cpus(const struct recorder *recorder);
+
 /* Add a round to the host's own session, with the sampler open. A failure becomes a note. */
 void recorder_sample_clocks(struct recorder *recorder);
 

@@ -6,21 +6,39 @@
 
 char host_additions[] = "", instance_additions[] = "", guest_additions[] = "";
 
-static int add_event(struct request *request, const struct added_event *event)
+static bool is_named(const struct request *request, const struct added_event *event, bool is_guests)
 {
-	return vec_push(&request->argv, "-e") || vec_push(&request->argv, (char *)event->name) ? -1
-											       : 0;
+	vec_for_each(named, &request->named_events) {
+		if (named->is_guests == is_guests &&
+		    event_pattern_names(named->pattern, event->system, event->name))
+			return true;
+	}
+	return false;
+}
+
+static int add_event(struct request *request, const struct added_event *event, bool is_guests)
+{
+	bool is_filtered = event->filter && !is_named(request, event, is_guests);
+
+	if (vec_push(&request->argv, "-e") || vec_push(&request->argv, (char *)event->name))
+		return -1;
+	return is_filtered && (vec_push(&request->argv, "-f") ||
+			       vec_push(&request->argv, (char *)event->filter))
+		       ? -1
+		       : 0;
 }
 
 static int add_host_events(struct request *request, has_event_fn has_event, notes_t *notes)
 {
+	struct added_event refills = { "timer", "hrtimer_expire_entry",
+				       .filter = request->refill_filter };
 	int ret = 0;
 
 	for (const struct added_event *event = added_events; event->system; event++) {
 		if (!(event->host & request->profiles))
 			continue;
 		if (has_event(event->system, event->name)) {
-			ret |= add_event(request, event);
+			ret |= add_event(request, event, false);
 			request->host_event_count++;
 		} else if (!event->is_optional && request->guests.count) {
 			ret |= note(notes,
@@ -28,24 +46,29 @@ static int add_host_events(struct request *request, has_event_fn has_event, note
 				    event->name);
 		}
 	}
-	/* Unfiltered, a storm of timers would overflow the buffer. But a filter would also be the
-	 * user's. */
+	/* Unfiltered, a storm of timers would overflow the buffer. */
 	if (request->profiles & PROFILE_DEFAULT && request->refill_filter[0] &&
-	    !request->names_timers)
-		ret |= vec_push(&request->argv, "-e") ||
-		       vec_push(&request->argv, "hrtimer_expire_entry") ||
-		       vec_push(&request->argv, "-f") ||
-		       vec_push(&request->argv, request->refill_filter);
+	    !is_named(request, &refills, false))
+		ret |= add_event(request, &refills, false);
 	return ret;
 }
 
-static int add_guest_events(struct request *request)
+/* Which interrupt vectors there are depends on the processor, which a guest shares with its host.
+ */
+static int add_guest_events(struct request *request, has_event_fn has_event)
 {
-	/* Only the guest knows what its kernel has, and -i makes it skip the rest. */
-	int ret = request->profiles & ~PROFILE_DEFAULT ? vec_push(&request->argv, "-i") : 0;
+	bool may_lack_some = request->profiles & ~PROFILE_DEFAULT;
+	int ret;
 
-	for (const struct added_event *event = added_events; event->system; event++)
-		ret |= event->guest & request->profiles ? add_event(request, event) : 0;
+	vec_for_each(guest, &request->guests)
+		may_lack_some |= request->profiles && guest_has_address(guest);
+	/* Only the guest knows what its kernel has, and -i makes it skip the rest. */
+	ret = may_lack_some ? vec_push(&request->argv, "-i") : 0;
+	for (const struct added_event *event = added_events; event->system; event++) {
+		if (event->guest & request->profiles &&
+		    (!event->is_optional || has_event(event->system, event->name)))
+			ret |= add_event(request, event, true);
+	}
 	return ret;
 }
 
@@ -62,7 +85,7 @@ int request_complete(struct request *request, has_event_fn has_event, notes_t *n
 			ret |= vec_push(&request->argv, "-C") ||
 			       vec_push(&request->argv, (char *)request->clock);
 		else if (*word == guest_additions)
-			ret |= add_guest_events(request);
+			ret |= add_guest_events(request, has_event);
 		else
 			ret |= vec_push(&request->argv, *word);
 		if (*word == host_additions)
@@ -76,19 +99,15 @@ static int add_profile_choices(const struct request *request, int machine,
 			       struct trace_settings *settings)
 {
 	struct choice refills = { CHOOSE_EVENT_IF_ANY, "timer:hrtimer_expire_entry", "", 0 };
-	unsigned int profiles = request->profiles;
 
-	/* The trigger counts from when a timer was due, so its explanation must see that too. */
-	vec_for_each(choice, &settings->choices) {
-		if (profiles && choice->kind == TRIGGER_WAKEUP)
-			profiles |= PROFILE_LATENCY;
-	}
 	for (const struct added_event *event = added_events; event->system; event++) {
 		struct choice choice = { .kind = event->is_optional ? CHOOSE_EVENT_IF_ANY
 								    : CHOOSE_EVENT_OR_NOTE };
 
 		snprintf(choice.text, sizeof(choice.text), "%s:%s", event->system, event->name);
-		if ((machine ? event->guest : event->host) & profiles &&
+		if (event->filter && !is_named(request, event, machine))
+			snprintf(choice.filter, sizeof(choice.filter), "%s", event->filter);
+		if ((machine ? event->guest : event->host) & request->profiles &&
 		    settings_add(settings, &choice))
 			return -1;
 	}
@@ -136,6 +155,7 @@ int request_settings(const struct request *request, int machine, struct trace_se
 
 void request_free(struct request *request)
 {
+	vec_free(&request->named_events);
 	vec_free(&request->choices);
 	vec_free(&request->argv);
 	vec_free(&request->instances);

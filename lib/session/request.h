@@ -36,8 +36,11 @@ struct request {
 	unsigned int sources;
 	int64_t interval_ms, timeout_ms;
 	bool json, quiet, help;
-	char refill_filter[96]; /* for the timers that refill CPU quotas; empty adds no timer */
-	bool names_timers; /* the command line asks for the host's timers itself */
+	char refill_filter[128]; /* for the timers that refill CPU quotas; empty adds no timer */
+	VEC(struct named_events {
+		const char *pattern;
+		bool is_guests;
+	}) named_events; /* by -e */
 	size_t host_event_count; /* that were added */
 	unsigned int profiles; /* whose events are added */
 	bool has_stock_profile; /* a --profile without one of our names */
@@ -66,6 +69,12 @@ void request_free(struct request *request);
 /* What the host (0) or a guest is to do in a session of our own. Free the choices even after a
  * failure. */
 int request_settings(const struct request *request, int machine, struct trace_settings *settings);
+
+/* Such a guest may run on another host, and on another kind of processor. */
+static inline bool guest_has_address(const struct requested_guest *guest)
+{
+	return strpbrk(guest->peer, ".:") || !strcmp(guest->peer, "localhost");
+}
 
 bool request_has_unix(const struct request *request);
 

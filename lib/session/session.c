@@ -27,6 +27,7 @@ void relations_free(struct relations *relations)
 
 void session_free(struct session *session)
 {
+	vec_free(&session->machine_facts.bytes);
 	vec_for_each(cpu, &session->cpus) {
 		for (int source = 0; source < LIVE_SOURCES; source++)
 			vec_free(&cpu->rounds[source]);

@@ -50,6 +50,7 @@ struct session {
 	struct session_facts facts;
 	VEC(struct session_cpu) cpus;
 	struct relations relations; /* the peer's, or the host's in its own session */
+	struct writer machine_facts; /* in the host's own session: see facts/facts.h */
 	char journal_name[NAME_MAX + 1]; /* if it was loaded from one */
 };
 

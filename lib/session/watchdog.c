@@ -243,9 +243,10 @@ static void end_process(pid_t pid)
 		usleep(1000);
 }
 
-void end_leftover_recorders(void)
+bool end_leftover_recorders(void)
 {
 	glob_t processes = matches("/proc/[0-9]*");
+	bool found_ours = false;
 
 	for (size_t i = 0; i < processes.gl_pathc; i++) {
 		pid_t pid = last_number(processes.gl_pathv[i]), owner;
@@ -257,6 +258,8 @@ void end_leftover_recorders(void)
 		owner = owner_of(pid);
 		if (owner > 0 && (owner == getpid() || process_is_gone(owner)))
 			end_process(pid);
+		found_ours |= owner == getpid();
 	}
 	globfree(&processes);
+	return found_ours;
 }

@@ -26,6 +26,6 @@ struct watchdog {
 void watchdog_look(struct watchdog *watchdog);
 
 /* End the recorder processes that outlived a trace-cmd of ours, in this run or a killed one. */
-void end_leftover_recorders(void);
+bool end_leftover_recorders(void); /* returns whether any was this process's */
 
 #endif

@@ -35,6 +35,7 @@ enum wire_type {
 	WIRE_FETCH, /* answered after any number of WIRE_DATA */
 	WIRE_DATA,
 	WIRE_TRIGGER, /* guest, unasked and at most once: it has stopped tracing */
+	WIRE_FACTS, /* answered with the next part of them, or with nothing at their end */
 };
 
 /* What a WIRE_MEASURE asks for besides. */

@@ -348,6 +348,9 @@ static int finish_host(struct planner *planner)
 	if (session && store_relations(&host->stored, &session->facts.host, &session->relations,
 				       &planner->plan->notes))
 		return -1;
+	if (session && stored_set_facts(&host->stored, session->machine_facts.bytes.at,
+					session->machine_facts.bytes.count))
+		return -1;
 	if (!session && !host->changes)
 		return 0;
 	if (!conversions_agree(host->machine->timing.tsc2nsec, planner->conversion) &&

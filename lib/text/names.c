@@ -5,12 +5,10 @@
 
 struct listed_name *name_list_find(struct name_list *list, struct piece_of_line name)
 {
-	uint64_t key = UINT64_C(0xcbf29ce484222325);
+	uint64_t key = text_hash(0, name.at, name.length);
 	struct listed_name added;
 	size_t at;
 
-	for (size_t i = 0; i < name.length; i++)
-		key = (key ^ (uint8_t)name.at[i]) * UINT64_C(0x100000001b3);
 	at = index_find(&list->index, key);
 	if (at != INDEX_NONE)
 		return &list->names.at[at];

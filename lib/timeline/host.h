@@ -33,6 +33,9 @@ struct host_timeline {
 	const struct dat_buffer *buffer; /* the one with the KVM events */
 	VEC(struct vcpu_thread) threads;
 	struct index by_tid;
+	VEC(struct new_thread {
+		int32_t tid, creator_tid;
+	}) new_threads; /* in the order of their creation */
 	holes_t holes; /* by their starts */
 	span_set_t unseen_host_raw; /* all holes; any vCPU may have run there */
 	struct event_types types;

@@ -4,12 +4,15 @@
  * merged in bursts of up to a page, and a thread's entries and exits wait in a sorted queue until
  * no CPU can have an earlier one.
  */
+#include <sched.h>
+
 #include "base/fail.h"
 #include "dat/stream.h"
 #include "timeline/host.h"
 #include "timeline/tickrate.h"
 
 #define WRITES_MAX 4096
+#define NEW_THREADS_MAX (1 << 20)
 #define NO_EXIT (-1)
 
 /* A kvm_entry or a kvm_exit. */
@@ -28,8 +31,8 @@ struct scan {
 	struct spill *spill;
 	bool big_endian;
 	struct chain_formats chains;
-	int entry_type, exit_type, write_type;
-	struct dat_field vcpu_id, previous_offset, next_offset;
+	int entry_type, exit_type, write_type, new_task_type;
+	struct dat_field vcpu_id, previous_offset, next_offset, new_tid, clone_flags;
 	struct tickrate tickrate;
 	VEC(struct queue) queues; /* one for each thread */
 	struct coverage *coverages; /* by CPU */
@@ -168,8 +171,22 @@ static bool is_transition(const struct scan *scan, const struct dat_event *event
 	return (event->type == scan->exit_type) | (event->type == scan->entry_type);
 }
 
+static int note_new_task(struct scan *scan, const struct dat_event *event)
+{
+	struct new_thread thread = { (int32_t)dat_field_value(event, scan->new_tid,
+							      scan->big_endian),
+				     dat_event_pid(event, scan->big_endian) };
+
+	return dat_field_value(event, scan->clone_flags, scan->big_endian) & CLONE_THREAD &&
+			       scan->host->new_threads.count < NEW_THREADS_MAX
+		       ? vec_push(&scan->host->new_threads, thread)
+		       : 0;
+}
+
 static int scan_other(struct scan *scan, const struct dat_event *event)
 {
+	if (event->type == scan->new_task_type)
+		return note_new_task(scan, event);
 	return event->type == scan->write_type
 		       ? note_write(scan, event)
 		       : tickrate_see(&scan->tickrate, event, scan->big_endian);
@@ -375,6 +392,9 @@ int host_scan(struct host_timeline *host, const struct dat_file *file, struct sp
 	scan.entry_type = dat_event_type(tep, "kvm_entry");
 	scan.exit_type = dat_event_type(tep, "kvm_exit");
 	scan.write_type = dat_event_type(tep, "kvm_write_tsc_offset");
+	scan.new_task_type = dat_event_type(tep, "task_newtask");
+	scan.new_tid = dat_find_field(tep, "task_newtask", "pid");
+	scan.clone_flags = dat_find_field(tep, "task_newtask", "clone_flags");
 	scan.vcpu_id = dat_find_field(tep, "kvm_entry", "vcpu_id");
 	scan.previous_offset = dat_find_field(tep, "kvm_write_tsc_offset", "previous_tsc_offset");
 	scan.next_offset = dat_find_field(tep, "kvm_write_tsc_offset", "next_tsc_offset");

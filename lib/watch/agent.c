@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "clock/leftovers.h"
+#include "facts/gather.h"
 #include "probe/responder.h"
 #include "session/listen.h"
 #include "base/cpus.h"
@@ -23,6 +24,8 @@ struct server {
 	struct tracer tracer;
 	struct cpu_mask home;
 	char clock[CLOCK_NAME_MAX]; /* empty until the responder is open */
+	struct writer facts;
+	size_t facts_sent;
 	bool has_plugin, has_started;
 };
 
@@ -35,6 +38,21 @@ static int answer_hello(struct server *server, struct writer *answer)
 	put_uint(answer, 4, layout.page_size);
 	put_uint(answer, 4, layout.cpu_count);
 	put_uint(answer, 1, server->has_plugin);
+	return 0;
+}
+
+static int answer_facts(struct server *server, struct writer *answer)
+{
+	struct writer *facts = &server->facts;
+	size_t size;
+
+	if (!facts->bytes.count)
+		facts_gather_guest(facts, "");
+	size = MIN(facts->bytes.count - server->facts_sent, WIRE_PAYLOAD_MAX);
+	put_bytes(answer, facts->bytes.at + server->facts_sent, size);
+	server->facts_sent = size ? server->facts_sent + size : 0;
+	if (!size)
+		vec_free(&facts->bytes);
 	return 0;
 }
 
@@ -106,6 +124,8 @@ static int handle(struct server *server, enum wire_type type, struct writer *ans
 {
 	if (type == WIRE_HELLO)
 		return answer_hello(server, answer);
+	if (type == WIRE_FACTS)
+		return answer_facts(server, answer);
 	if (type == WIRE_CLOCK)
 		return take_clock(server);
 	if (type == WIRE_START && server->clock[0])

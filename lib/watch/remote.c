@@ -8,6 +8,8 @@
 #include "watch/remote.h"
 #include "watch/signals.h"
 
+#define GUEST_FACTS_BYTES_MAX (1 << 20)
+
 #define PAGE_BYTES_MIN 4096
 #define NOTES_MAX 16
 
@@ -205,6 +207,20 @@ int remote_await_start(struct remote *remote, notes_t *notes)
 			return -1;
 	}
 	return 0;
+}
+
+int remote_fetch_facts(struct remote *remote, struct writer *facts)
+{
+	int64_t deadline_ns = monotonic_ns() + remote->wire.timeout_ns;
+
+	while (!exchange(remote, WIRE_FACTS, NULL)) {
+		if (!remote->wire.payload.left)
+			return 0;
+		put_bytes(facts, remote->wire.payload.at, remote->wire.payload.left);
+		if (facts->bytes.count > GUEST_FACTS_BYTES_MAX || monotonic_ns() > deadline_ns)
+			return fail("it sends its facts without an end");
+	}
+	return -1;
 }
 
 int remote_fetch(struct remote *remote, unsigned int dump_flags, uint64_t max_bytes)

@@ -36,6 +36,7 @@ struct remote {
 int remote_greet(struct remote *remote, const struct requested_guest *guest, int fd,
 		 int64_t timeout_ns);
 void remote_hang_up(struct remote *remote);
+int remote_fetch_facts(struct remote *remote, struct writer *facts);
 void remote_close(struct remote *remote);
 
 /* Agree on the clocks. Of @settings, the caller gives the host's clock, the sources and the

@@ -223,8 +223,7 @@ int watcher_wait(struct watcher *watcher)
 	if (!ret && request->command && !watcher->has_run_command)
 		ret = start_command(watcher);
 	/* Only now, since the command would inherit it. */
-	if (request->keep_ns)
-		leave_isolated_cpus();
+	recorder_leave_busy_cpus(watcher->recorder);
 	while (!ret && !waiter.is_over)
 		ret = wait_once(&waiter);
 	free(waiter.fds);

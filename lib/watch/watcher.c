@@ -161,6 +161,17 @@ int watcher_connect(struct watcher *watcher, int64_t timeout_ns)
 	return 0;
 }
 
+int take_guest_facts(struct watcher *watcher, struct remote *remote)
+{
+	struct writer sent = WRITER_INIT;
+	int ret = remote_fetch_facts(remote, &sent);
+
+	if (!ret)
+		recorder_add_guest_facts(watcher->recorder, remote->guest->name, &sent);
+	vec_free(&sent.bytes);
+	return ret;
+}
+
 static int prepare_guest(struct watcher *watcher, struct remote *remote)
 {
 	const struct request *request = &watcher->recorder->request;
@@ -168,7 +179,7 @@ static int prepare_guest(struct watcher *watcher, struct remote *remote)
 					    .sources = request->sources,
 					    .timeout_ns = work_timeout_ns(request) };
 
-	return remote_prepare(remote, settings) ||
+	return remote_prepare(remote, settings) || take_guest_facts(watcher, remote) ||
 			       open_spool(watcher, &remote->spool, &remote->layout) ||
 			       remote_probe(remote, false)
 		       ? -1
@@ -257,6 +268,7 @@ int watcher_arm(struct watcher *watcher)
 	if (sampler_open(&recorder->sampler, recorder->request.clock, false) ||
 	    open_spool(watcher, &watcher->spool, &layout))
 		return -1;
+	recorder_add_host_facts(recorder);
 	recorder_sample_clocks(recorder);
 	vec_for_each(remote, &watcher->remotes) {
 		if (remote->is_connected && prepare_guest(watcher, remote) &&
@@ -315,11 +327,13 @@ static void stop_all(struct watcher *watcher)
 int watcher_collect(struct watcher *watcher)
 {
 	stop_all(watcher);
+	recorder_add_host_facts(watcher->recorder);
 	if (fetch_all(watcher, true))
 		return -1;
 	recorder_sample_clocks(watcher->recorder);
 	vec_for_each(remote, &watcher->remotes) {
-		if (!remote->is_connected || !remote_probe(remote, false))
+		if (!remote->is_connected ||
+		    (!take_guest_facts(watcher, remote) && !remote_probe(remote, false)))
 			continue;
 		note(&watcher->recorder->notes,
 		     "guest %s: its trace is whole, but the probes after it failed (%s), so its error may be wider",

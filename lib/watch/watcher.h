@@ -37,6 +37,7 @@ struct watcher {
 /* Check the host. It opens no socket unless this process can trace. Close it even after a failure.
  */
 int watcher_open(struct watcher *watcher);
+int take_guest_facts(struct watcher *watcher, struct remote *remote);
 void watcher_close(struct watcher *watcher);
 
 /* The first time, every guest must answer. After that, one that is away is taken in on its return.

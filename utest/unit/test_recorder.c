@@ -45,7 +45,9 @@ TEST(the_clock_and_events_are_added_on_both_sides)
 	assert_string_equal(
 		translate("-A web@3:99 -e irq sleep --json -A", &request),
 		"-C best -e kvm_exit -e sched_switch -e hrtimer_expire_entry -f refills "
-		"-A web@3:99 -e sched_switch -e sched_waking -e irq sleep --json -A");
+		"-A web@3:99 -e sched_switch -e sched_waking -e irq_handler_entry -e irq_handler_exit "
+		"-e softirq_entry -e softirq_exit -e hrtimer_expire_entry "
+		"-e hrtimer_start -f common_pid != 0 && !(common_flags & 0x18) -e irq sleep --json -A");
 	assert_false(request.json);
 	assert_int_equal(request.guests.count, 1);
 	assert_string_equal(request_guest_name(&request, "3"), "web");
@@ -54,6 +56,9 @@ TEST(the_clock_and_events_are_added_on_both_sides)
 	/* Our filter would hide most of them. */
 	assert_string_equal(translate("-e timer:*", &request),
 			    "-C best -e kvm_exit -e sched_switch -e timer:*");
+	request_free(&request);
+	assert_non_null(
+		strstr(translate("-A 3 -e hrtimer_*", &request), "-e hrtimer_start -e hrtimer_*"));
 	request_free(&request);
 }
 
@@ -80,6 +85,7 @@ TEST(a_profile_adds_what_the_kernel_has)
 		translate("--no-default-events --profile locks,io -A 3 --profile=latency true",
 			  &request),
 		"-C best -e cpu_idle -A 3 -i -e irq_handler_entry -e hrtimer_expire_entry -e hrtimer_start "
+		"-f common_pid != 0 && !(common_flags & 0x18) "
 		"-e block_rq_issue -e block_rq_complete -e contention_begin -e contention_end true");
 	assert_int_equal(notes.count, 2);
 	assert_non_null(strstr(notes.at[0], "no event block_rq_issue"));

@@ -10,7 +10,7 @@ on_mark="--mark threshold -A 3"
 breaks="-b 10000 --tracemark"
 
 triggers() {
-	watching needle "sleep 12; mark 3 'a needle here'" --mark needle -o kept -A 3
+	watching needle "sleep 40; mark 3 'a needle here'" --mark needle -o kept -A 3
 	watching host-marks 'echo pin one >/sys/kernel/tracing/trace_marker; armed 2; kill -USR1 $watch_pid; armed 3
 		in_guest 3 "lab-incident target naps 1000 10"' --mark pin --count 3 --json -o kept -A 3 \
 		--on 'sched_process_exit if comm == "other"' --on 'sched_process_exit if comm == "target"'
