@@ -13,6 +13,9 @@
  * timers. */
 #define STARTED_BY_TASK "common_pid != 0 && !(common_flags & 0x18)"
 
+/* A guest writes TSC_DEADLINE on its way to every timer's wakeup, where each event delays that. */
+#define IS_NO_DEADLINE "ecx != 0x6e0"
+
 /* CLONE_THREAD */
 #define IS_THREAD "clone_flags & 0x10000"
 
@@ -34,17 +37,22 @@ const struct added_event added_events[] = {
 	EVENT("kvm", "kvm_userspace_exit", DEFAULT, 0),
 	EVENT("kvm", "kvm_mmio", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_fast_mmio", DEFAULT, 0),
-	OPTIONAL("kvm", "kvm_msr", DEFAULT, 0),
+	{ "kvm", "kvm_msr", DEFAULT, 0, true, IS_NO_DEADLINE },
 	OPTIONAL("kvm", "kvm_cpuid", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_hypercall", DEFAULT, 0),
-	OPTIONAL("kvm", "kvm_apic_accept_irq", DEFAULT, 0),
+	/* These two tell of the interrupts of devices and of other vCPUs, but not of every timer. */
+	OPTIONAL("kvm", "kvm_msi_set_irq", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_apic_ipi", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_apic_accept_irq", LATENCY | IO | LOCKS, 0),
 	OPTIONAL("kvm", "kvm_wfx_arm64", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_hvc_arm64", DEFAULT, 0),
 	EVENT("irq", "irq_handler_entry", DEFAULT, DEFAULT | IO),
 	EVENT("irq", "irq_handler_exit", DEFAULT, DEFAULT),
 	EVENT("irq", "softirq_entry", DEFAULT, DEFAULT),
 	EVENT("irq", "softirq_exit", DEFAULT, DEFAULT),
-	VECTOR("local_timer", DEFAULT, DEFAULT),
+	/* In a guest, a timer's expiry tells as well when this handler began. */
+	OPTIONAL("irq_vectors", "local_timer_entry", DEFAULT, LATENCY),
+	OPTIONAL("irq_vectors", "local_timer_exit", DEFAULT, DEFAULT | LATENCY),
 	VECTOR("call_function", DEFAULT, DEFAULT),
 	VECTOR("call_function_single", DEFAULT, DEFAULT),
 	VECTOR("irq_work", DEFAULT, DEFAULT),

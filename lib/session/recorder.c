@@ -59,7 +59,7 @@ int recorder_check_host(struct recorder *recorder)
 	if (instance_mount_tracefs())
 		return -1;
 	recorder->is_host_checked = true;
-	if (request->profiles & PROFILE_DEFAULT && host_has_event("timer", "hrtimer_expire_entry"))
+	if (request->profiles & PROFILE_LATENCY && host_has_event("timer", "hrtimer_expire_entry"))
 		refill_filter_find(request->refill_filter, sizeof(request->refill_filter));
 	if (!request->clock)
 		request->clock = best_clock(request, skew_cycles);

@@ -47,8 +47,7 @@ static int add_host_events(struct request *request, has_event_fn has_event, note
 		}
 	}
 	/* Unfiltered, a storm of timers would overflow the buffer. */
-	if (request->profiles & PROFILE_DEFAULT && request->refill_filter[0] &&
-	    !is_named(request, &refills, false))
+	if (request->refill_filter[0] && !is_named(request, &refills, false))
 		ret |= add_event(request, &refills, false);
 	return ret;
 }

@@ -39,8 +39,9 @@ struct scan {
 	int64_t horizon_host_raw; /* all that is earlier has been read */
 };
 
-static const char *const scanned_events[] = { "kvm_entry", "kvm_exit", "kvm_write_tsc_offset",
-					      TICKRATE_EVENT, NULL };
+static const char *const scanned_events[] = {
+	"kvm_entry", "kvm_exit", "kvm_write_tsc_offset", "task_newtask", TICKRATE_EVENT, NULL
+};
 
 static int add_hole(struct host_timeline *host, struct hole hole)
 {

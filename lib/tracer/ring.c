@@ -127,9 +127,11 @@ void ring_measure(struct ring *ring)
 	int64_t now_ns = monotonic_ns();
 	double periods_kept = (double)ring->keep_ns / (double)MAX(now_ns - ring->measured_ns, 1);
 
-	for (int cpu = 0; cpu < ring->instance.cpu_count; cpu++)
-		ring->sizes.at[cpu].needed_kb =
-			(int64_t)MIN(bytes_written(ring, cpu) * periods_kept / 1024, INT32_MAX);
+	for (int cpu = 0; cpu < ring->instance.cpu_count; cpu++) {
+		double needed_kb = bytes_written(ring, cpu) * periods_kept / 1024;
+
+		ring->sizes.at[cpu].needed_kb = (int64_t)MIN(needed_kb, INT32_MAX);
+	}
 	ring->measured_ns = now_ns;
 	buffer_sizes_plan(ring->sizes.at, ring->sizes.count, ring->budget_kb, ring->first_kb);
 }

@@ -46,7 +46,8 @@ one_and_four() {
 # The minimal events are those that check needs, and the scheduler's.
 profiles() {
 	work="in_guest 3 'cyclictest -q -N -p 95 -i 1000 -l 500 2>/dev/null'"
-	guest_boot 3 1 tsc=reliable
+	# An exit for each interrupt would be a large part of what is measured.
+	exit_on_eoi="" guest_boot 3 1 tsc=reliable
 	without_symbols 3
 	agent_start 3
 	echo 0 >$watch/events/enable

@@ -17,7 +17,7 @@ INTERRUPTS = "(?:irq_handler|softirq|local_timer|reschedule|call_function\\w*|ir
 REMOVABLE = [
     ("host", "sched_switch", True), ("host", "sched_waking", True), ("host", "sched_\\w+", True),
     ("host", INTERRUPTS, True), ("host", "softirq_\\w+", True), ("host", "hrtimer_\\w+", True),
-    ("host", "kvm_entry", True), ("host", "kvm_apic_accept_irq|kvm_msr|kvm_userspace_exit", True),
+    ("host", "kvm_entry", True), ("host", "kvm_apic_\\w+|kvm_msi_set_irq|kvm_msr|kvm_userspace_exit", True),
     ("guest", "hrtimer_\\w+", True), ("guest", INTERRUPTS, True), ("guest", "hrtimer_\\w+|" + INTERRUPTS, True),
     ("guest", "sched_waking", False), ("guest", "sched_switch", False),
 ]

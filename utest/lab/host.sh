@@ -9,14 +9,13 @@ plugin=/usr/local/bin/tracesync-plugin.so
 # shellcheck disable=SC2034
 network="-netdev tap,id=net,ifname=tap0,script=no,downscript=no,vhost=on
 	-device virtio-net-pci,netdev=net,romfile="
-# For $cpu_flags in the counted lab, where host timers are frequent; docs/development.md has the reason.
-# shellcheck disable=SC2034
-exit_on_eoi=,-kvm-pv-eoi
 processor=$(uname -m)
 if [ "$processor" = x86_64 ]; then
 	accept_syscall=43
 	# Some kernels fault on the emulated XSAVE.
 	guest_console="console=ttyS0 noxsave"
+	# docs/development.md has the reason.
+	[ -z "${LAB_COUNTED:-}" ] || exit_on_eoi=,-kvm-pv-eoi
 	guest_machine="-L /firmware -serial chardev:lab"
 else
 	accept_syscall=202
@@ -70,7 +69,7 @@ guest_boot() {
 	rm -f "/tmp/guest$1".*
 	mkfifo "/tmp/guest$1.in" "/tmp/guest$1.out" "/tmp/guest$1.monitor.in" "/tmp/guest$1.monitor.out"
 	# shellcheck disable=SC2086
-	${vmm_wrapper:-} "qemu-system-$processor" -enable-kvm -cpu "host${cpu_flags:-}" -smp "${2:-2}" -m 512 \
+	${vmm_wrapper:-} "qemu-system-$processor" -enable-kvm -cpu "host${exit_on_eoi:-}${cpu_flags:-}" -smp "${2:-2}" -m 512 \
 		-nodefaults -display none -no-reboot -name "${vm_name:-guest$1},debug-threads=on" \
 		-device "${vsock_device:-vhost-vsock-pci,guest-cid=$1}" ${vmm_arguments:-} \
 		-serial "file:/lab/guest$1.console" -chardev "pipe,id=lab,path=/tmp/guest$1" $guest_machine \

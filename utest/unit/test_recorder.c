@@ -31,7 +31,8 @@ static const char *translate(const char *line, struct request *request)
 		return failure();
 	request->clock = request->clock ? request->clock : "best";
 	notes_free(&notes);
-	strcpy(request->refill_filter, "refills");
+	if (request->profiles & PROFILE_DEFAULT)
+		strcpy(request->refill_filter, "refills");
 	assert_ok(request_complete(request, has_few_events, &notes));
 	for (char **word = request->argv.at + 2; *word; word++)
 		end = stpcpy(stpcpy(end, end == out ? "" : " "), *word);

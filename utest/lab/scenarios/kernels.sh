@@ -10,7 +10,7 @@ extras=cyclictest
 
 inside() {
 	uname -r >release
-	cpu_flags=${exit_on_eoi:?} guest_up 3
+	guest_up 3
 	recording defaults tracesync record -A 3 lab-work linger 2
 	wrapper=without_debugfs record_blind hidden -A 3 sleep 1
 	both_states >state-before

@@ -19,7 +19,7 @@ stall_requests() {
 inside() {
 	watch_limit_s=20
 	vmm_arguments=${network:?}
-	cpu_flags=${exit_on_eoi:?} guest_boot 3 1
+	guest_boot 3 1
 	without_symbols 3
 	agent_start 3
 	network_up 3

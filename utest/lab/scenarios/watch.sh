@@ -46,8 +46,6 @@ bare_guest() {
 }
 
 inside() {
-	# shellcheck disable=SC2034
-	cpu_flags=${exit_on_eoi:?}
 	guest_up 3
 	both_states >state-before
 	triggers
