@@ -14,10 +14,10 @@ unpack = executable('unpack-packets', 'command/unpack.c', dependencies: zlib)
 skip = ['-c', 'echo "skipped: install $0"; exit 77']
 sh = find_program('sh')
 
-units = ['simulations', 'align', 'analysis', 'clock', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
+units = ['simulations', 'align', 'analysis', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
   'ptp', 'recorder', 'solver', 'timebase', 'timelines', 'unix', 'watch']
 if cmocka.found()
-  harness = static_library('harness', 'unit/harness.c', 'unit/pair.c', 'unit/script.c',
+  harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/script.c',
     dependencies: [offline, cmocka])
   foreach name : units
     test(name, executable('test_' + name, 'unit/test_' + name + '.c',
@@ -51,6 +51,7 @@ endif
 executable('example', '../docs/example.c', dependencies: public)
 executable('bench-iterate', 'bench/iterate.c', dependencies: [tracecmd, traceevent])
 executable('bench-repeat', 'bench/repeat.c', 'mutate/tracefile.c', link_with: simulator, dependencies: core)
+executable('bench-facts', 'bench/facts.c', 'unit/madehost.c', link_with: simulator, dependencies: core)
 executable('bench-now', 'bench/now.c', dependencies: [public, threads])
 
 if get_option('fuzzer')
