@@ -75,7 +75,7 @@ def incident_script(incident: Incident) -> list[str]:
 
 
 def boot_script(boot: Boot, incidents: list[Incident]) -> str:
-    lines = [". /incidents.sh", "cpu_flags=,-kvm-pv-tlb-flush,-kvm-pv-sched-yield",
+    lines = [". /incidents.sh", "" if boot.yields_for_ipis else "cpu_flags=,-kvm-pv-tlb-flush,-kvm-pv-sched-yield",
              f"incidents_boot {boot.vm_name} {boot.vcpus} '{IDLING[boot.idling]}' {boot.backend_latency_ms * MS * 1000}"]
     if boot.neighbour_name:
         lines.append(f"neighbour_boot {boot.neighbour_name}")

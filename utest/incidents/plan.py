@@ -29,6 +29,7 @@ class Boot:
     vm_name: str
     neighbour_name: str  # empty if there is no second VM
     backend_latency_ms: int
+    yields_for_ipis: bool  # without that, two vCPUs on the one host CPU are slow to start tracing
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def draw_boot(number: int) -> Boot:
     vm_name, neighbour_name = random.sample(VM_NAMES, 2)
     return Boot(number, random.choice(["6.1", "6.12"]), random.choice(["tickless", "tickless", "ticking", "polling"]),
                 random.choice([1, 2]), vm_name, neighbour_name if random.random() < 0.25 else "",
-                random.randint(5, 50))
+                random.randint(5, 50), random.random() < 0.75)
 
 
 def fits(kind: Kind, boot: Boot) -> bool:

@@ -53,8 +53,11 @@ static inline void sleep_until(int64_t due_ns)
 
 static inline void spin_for(int64_t ns)
 {
-	for (int64_t end_ns = now_ns() + ns; now_ns() < end_ns;)
-		;
+	/* The emulator is slow to read a clock. */
+	for (int64_t end_ns = now_ns() + ns; now_ns() < end_ns;) {
+		for (volatile int i = 0; i < 100; i++)
+			;
+	}
 }
 
 static inline void pin(int cpu)

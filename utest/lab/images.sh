@@ -145,6 +145,14 @@ extra_applications() {
 	mkdir -p "$1/var/run"
 }
 
+extra_libvirt() {
+	add_programs "$1" /usr/sbin/libvirtd /usr/bin/virsh /usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so
+	ln -s /usr/sbin/libvirtd "$1/usr/local/bin/"
+	cp -r --parents /usr/share/libvirt/cpu_map "$1"
+	mkdir -p "$1/var"
+	ln -s /run "$1/var/run"
+}
+
 # Our Debian package in place of the build's programs.
 extra_package() {
 	rm "$1"/usr/local/bin/tracesync*
