@@ -5,6 +5,7 @@
 #define TSC_KHZ_MAX 100000000
 
 const struct command *running;
+static char **words; /* of the command line */
 static struct arguments arguments;
 
 int print_usage(void)
@@ -52,11 +53,17 @@ static int take_option(const struct option_parser *parser, int option, char **ar
 	}
 }
 
+const char *take_second_value(void)
+{
+	return words[optind] ? words[optind++] : "";
+}
+
 const struct arguments *parse_arguments(int argc, char **argv, const struct option_parser *parser)
 {
 	char letters[32];
 	int option, ret = 0;
 
+	words = argv;
 	snprintf(letters, sizeof(letters), ":h%s", parser->letters);
 	while (!ret && (option = getopt_long(argc, argv, letters, parser->options, NULL)) != -1)
 		ret = take_option(parser, option, argv);

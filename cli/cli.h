@@ -71,6 +71,9 @@ struct option_parser {
 /* Exits after --help and on bad usage. The result lasts until the program ends. */
 const struct arguments *parse_arguments(int argc, char **argv, const struct option_parser *parser);
 
+/* For an option with two values, as it is taken: the next word, or an empty one. */
+const char *take_second_value(void);
+
 /* Of the running command. Returns STATUS_OK. */
 int print_usage(void);
 

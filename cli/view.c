@@ -6,6 +6,20 @@
 /* Three years of seconds, or a few hundredths of a second of cycles. */
 #define UPTIME_MAX_S 100000000
 
+static int take_query(struct episode_query *query, int option, const char *value)
+{
+	if (query->kind != EPISODE_WAKEUP)
+		return fail("give one of --block and --between");
+	query->kind = option == OPT_BLOCK ? EPISODE_BLOCK : EPISODE_SPAN;
+	if (option == OPT_BLOCK)
+		return 0;
+	query->start_text = value;
+	query->end_text = take_second_value();
+	return *value && *query->end_text
+		       ? 0
+		       : fail("--between takes two texts: that of a span's first marker, and that of its last");
+}
+
 int view_take_option(void *context, int option, const char *value)
 {
 	struct view_request *request = &((struct recording_view *)context)->request;
@@ -17,6 +31,9 @@ int view_take_option(void *context, int option, const char *value)
 			return fail("--vcpu: %s", failure());
 		request->filter.vcpu = (int)number;
 		return 0;
+	case OPT_BLOCK:
+	case OPT_BETWEEN:
+		return take_query(&request->query, option, value);
 	case OPT_EVENTS:
 		return vec_push(&request->logs, value);
 	case OPT_GUEST:

@@ -3,7 +3,7 @@
 #ifndef CLI_VIEW_H
 #define CLI_VIEW_H
 
-#include "import/log.h"
+#include "why/episodes.h"
 #include "present.h"
 
 enum {
@@ -15,6 +15,8 @@ enum {
 	OPT_AROUND,
 	OPT_WITHIN,
 	OPT_EVENTS,
+	OPT_BLOCK,
+	OPT_BETWEEN,
 	OPT_VIEW_OWN,
 };
 
@@ -30,6 +32,9 @@ enum {
 	{ "guest", required_argument, NULL, OPT_GUEST }, \
 	{ "vcpu", required_argument, NULL, OPT_VCPU }, \
 	{ "task", required_argument, NULL, OPT_TASK }
+#define EPISODE_OPTIONS \
+	{ "block", no_argument, NULL, OPT_BLOCK }, \
+	{ "between", required_argument, NULL, OPT_BETWEEN }
 #define EVENTS_OPTION { "events", required_argument, NULL, OPT_EVENTS }
 /* clang-format on */
 
@@ -42,6 +47,10 @@ enum {
 	"  --guest NAME      only this guest\n"     \
 	"  --vcpu N          only this guest CPU\n" \
 	"  --task TASK       only the task with this name or PID\n" TIME_USAGE(within)
+#define EPISODE_USAGE                                                                     \
+	"  --block           ask about the guests' block requests, in place of wakeups\n" \
+	"  --between START END\n"                                                         \
+	"                    ask about the spans between markers or events with these texts\n"
 #define EVENTS_USAGE                        \
 	"  --events MACHINE:[CLOCK:]FILE\n" \
 	"                    add the events of a log, a table, JSON lines, perf script or LTTng\n"
@@ -50,6 +59,7 @@ struct view_request {
 	struct filter filter;
 	const char *start, *end, *around, *within; /* their unit depends on the recording */
 	VEC(const char *) logs;
+	struct episode_query query;
 	int64_t within_ns; /* the default */
 	int64_t margin_ns; /* to read at least, around a span of time; 0 reads the whole recording
 			    */

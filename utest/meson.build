@@ -14,10 +14,10 @@ unpack = executable('unpack-packets', 'command/unpack.c', dependencies: zlib)
 skip = ['-c', 'echo "skipped: install $0"; exit 77']
 sh = find_program('sh')
 
-units = ['simulations', 'align', 'analysis', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
+units = ['simulations', 'align', 'analysis', 'causes', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
   'ptp', 'recorder', 'solver', 'timebase', 'timelines', 'unix', 'watch']
 if cmocka.found()
-  harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/script.c',
+  harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/scene.c', 'unit/script.c',
     dependencies: [offline, cmocka])
   foreach name : units
     test(name, executable('test_' + name, 'unit/test_' + name + '.c',

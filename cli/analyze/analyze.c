@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <inttypes.h>
+#include <time.h>
 
 #include "analyze.h"
 #include "export/plots.h"
@@ -39,7 +40,7 @@ static struct short_text took(const struct printer *printer, int64_t duration)
 
 static const char *name_of(const struct printer *printer, int name)
 {
-	return analysis_name(&printer->analysis, name);
+	return replay_name(&printer->view.replay, name);
 }
 
 static double percent(int64_t part, int64_t whole)
@@ -72,11 +73,11 @@ static void print_findings(const struct printer *printer)
 	const findings_t *findings = &printer->vm->findings;
 	size_t shown = MIN(findings->count, (size_t)printer->top);
 
-	if (!findings->count)
-		puts("Nothing stands out: no long stall, and no cause that took much of a vCPU's time.");
+	if (!findings->count || findings->at->cause->traits & CAUSE_DELAYS_NOBODY)
+		puts("Nothing stands out: no cause made the guest much later than usual, or held it up for long.");
 	for (size_t i = 0; i < shown; i++)
 		printf("%s%zu.%s %s\n", colour_on(BOLD).text, i + 1, colour_off(),
-		       finding_text(&printer->analysis, &findings->at[i]).text);
+		       finding_text(&printer->view.replay, &findings->at[i]).text);
 	if (shown < findings->count)
 		printf("   %zu smaller; --top shows more.\n", findings->count - shown);
 }
@@ -105,7 +106,7 @@ static void print_times(const struct printer *printer)
 	print_heading("%-*s %9s %9s %9s %9s %9s %9s %9s", NAME_WIDTH - 8, "Time", "in guest",
 		      "exits", "in VMM", "halted", "preempted", "woken", "unknown");
 	if (selected > (size_t)printer->top + 1) {
-		vm_times_sum(vm, times);
+		vm_times_sum(&vm->tables, vm->vm, times);
 		snprintf(label, sizeof(label), "all %zu vCPUs", selected);
 		print_times_row(label, times);
 		return;
@@ -113,7 +114,7 @@ static void print_times(const struct printer *printer)
 	vec_for_each(vcpu, &vm->vm->cpus) {
 		snprintf(label, sizeof(label), "vCPU %d", vcpu->number);
 		if (vcpu->selected)
-			print_times_row(label, vm->times[vcpu->cpu]);
+			print_times_row(label, vm->tables.times[vcpu->cpu]);
 	}
 }
 
@@ -121,7 +122,7 @@ static void print_steals(const struct printer *printer)
 {
 	int64_t idle = 0;
 
-	if (!printer->vm->steals.count)
+	if (!printer->vm->tables.steals.count)
 		return;
 	print_heading("%-*s %9s %9s  %s", NAME_WIDTH + 8, "Stolen by", "total", "uncertain",
 		      "mostly from");
@@ -191,15 +192,14 @@ static void print_details(const struct printer *printer)
 {
 	int64_t shown = 0;
 
-	vec_for_each(row, &printer->vm->details) {
-		if (row->kind.detail == NO_NAME || shown == printer->top)
+	vec_for_each(row, &printer->vm->tables.details) {
+		if (!row->exit.detail.kind || shown == printer->top)
 			continue;
 		if (!shown++)
 			print_heading("%-*s %8s %9s  %s", NAME_WIDTH + 8, "Exits by detail",
 				      "count", "total", "guest task");
-		printf("  %-*s %8" PRIu64 " %9s  %s\n", NAME_WIDTH + 6,
-		       name_of(printer, row->kind.name), row->count,
-		       row->total ? took(printer, row->total).text : "-",
+		printf("  %-*s %8" PRIu64 " %9s  %s\n", NAME_WIDTH + 6, name_of(printer, row->name),
+		       row->count, row->total ? took(printer, row->total).text : "-",
 		       row->task == NO_NAME ? "-" : name_of(printer, row->task));
 	}
 }
@@ -208,11 +208,14 @@ static void print_stall(const struct printer *printer, const struct vcpu_stall *
 {
 	printf("  %s at %s: %s%s on vCPU %d, %s%s", took(printer, span_width(stall->time)).text,
 	       replay_time_text(&printer->view.replay, stall->time.min).text,
-	       printer->vm->vm->guest || stall->reason == NO_NAME ? name_of(printer, stall->task)
-								  : "the guest",
+	       printer->vm->vm->guest || printer->view.pass.recording.is_guest_alone
+		       ? name_of(printer, stall->task)
+		       : "the guest",
 	       stall->uncertain ? " (uncertain)" : "", stall->cpu,
-	       stall->reason == NO_NAME ? "runnable in the guest" : "in exit ",
-	       stall->reason == NO_NAME ? "" : name_of(printer, stall->reason));
+	       stall->reason == NO_NAME ? "runnable" : "in exit ",
+	       stall->reason == NO_NAME
+		       ? ""
+		       : names_text(&printer->view.replay.reasons.names, stall->reason));
 	if (stall->blocked)
 		printf("\n    its thread was blocked for %s", took(printer, stall->blocked).text);
 	if (stall->steal_count)
@@ -226,16 +229,18 @@ static void print_stall(const struct printer *printer, const struct vcpu_stall *
 static int print_vm(struct printer *printer)
 {
 	const struct vm_analysis *vm = printer->vm;
-	size_t stalls = MIN(vm->stall_count, printer->top > TOP_DEFAULT ? (size_t)printer->top : 2);
+	size_t stalls =
+		MIN(vm->tables.stall_count, printer->top > TOP_DEFAULT ? (size_t)printer->top : 2);
 
-	if (steals_sum(vm, false, &printer->steals) || steals_sum(vm, true, &printer->idle_steals))
+	if (steals_sum(&vm->tables, false, &printer->steals) ||
+	    steals_sum(&vm->tables, true, &printer->idle_steals))
 		return -1;
 	if (span_is_empty(vm->span)) {
 		printf("guest %s: its trace has nothing in that time; --all covers the host's\n",
-		       vm->vm->name);
+		       vm->vm->title);
 		return 0;
 	}
-	printf("guest %s, %s to %s (%s%s)\n", vm->vm->name,
+	printf("guest %s, %s to %s (%s%s)\n", vm->vm->title,
 	       replay_time_text(&printer->view.replay, vm->span.min).text,
 	       replay_time_text(&printer->view.replay, vm->span.max).text,
 	       took(printer, span_width(vm->span)).text,
@@ -246,18 +251,48 @@ static int print_vm(struct printer *printer)
 	print_times(printer);
 	print_steals(printer);
 	printer->name_width = NAME_WIDTH - 10;
-	fit_names(printer, &vm->reasons);
-	fit_names(printer, &vm->functions);
-	print_exits(printer, "Exits by reason", &vm->reasons);
+	fit_names(printer, &vm->tables.reasons);
+	fit_names(printer, &vm->tables.functions);
+	print_exits(printer, "Exits by reason", &vm->tables.reasons);
 	print_details(printer);
-	print_exits(printer, "Exits by guest task", &vm->tasks);
-	print_exits(printer, "Exits by guest function", &vm->functions);
-	print_exits(printer, "Exits by guest address", &vm->addresses);
+	print_exits(printer, "Exits by guest task", &vm->tables.tasks);
+	print_exits(printer, "Exits by guest function", &vm->tables.functions);
+	print_exits(printer, "Exits by guest address", &vm->tables.addresses);
 	if (stalls)
 		print_heading("Worst stalls");
 	for (size_t i = 0; i < stalls; i++)
-		print_stall(printer, &vm->stalls[i]);
+		print_stall(printer, &vm->tables.stalls[i]);
 	return 0;
+}
+
+static void print_origin(const struct replay *replay)
+{
+	const struct fact *host = facts_find(&replay->facts, "", "machine", "");
+	time_t seconds = fact_number(host, "wall_clock_ns", 0) / NS_PER_S;
+	struct tm date;
+	char text[64];
+
+	if (seconds && fact_text(host, "name").text[0] && gmtime_r(&seconds, &date) &&
+	    strftime(text, sizeof(text), "%F %T UTC", &date))
+		printf("Recorded on %s, Linux %s, until %s.\n", fact_text(host, "name").text,
+		       fact_text(host, "kernel").text, text);
+}
+
+static void print_overview(const struct printer *printer)
+{
+	for (size_t i = 0; printer->analysis.vms.count > 1 && i < printer->analysis.vms.count;
+	     i++) {
+		const struct vm_analysis *vm = &printer->analysis.vms.at[i];
+		const struct finding *first = vm->findings.at;
+
+		if (!vm->findings.count || !first->total)
+			printf("%-20s nothing stands out\n", vm->vm->title);
+		else
+			printf("%-20s %s%s, %s in all\n", vm->vm->title,
+			       cause_text(&printer->view.replay, &first->harm.step).text,
+			       first->harm.step.doubt ? " (not certain)" : "",
+			       took(printer, first->total).text);
+	}
 }
 
 static int present(struct printer *printer, const struct arguments *arguments)
@@ -267,7 +302,8 @@ static int present(struct printer *printer, const struct arguments *arguments)
 	if (!view->replay.vms.count)
 		return fail("%s has no KVM events; record the host with -e kvm_entry -e kvm_exit",
 			    recording_host(&view->pass.recording)->file->path);
-	if (analyze(&printer->analysis, &view->replay, printer->all))
+	if (analyze(&printer->analysis, &view->replay,
+		    &(struct analysis_request){ view->request.query, &view->logs, printer->all }))
 		return -1;
 	progress_stop();
 
@@ -276,9 +312,11 @@ static int present(struct printer *printer, const struct arguments *arguments)
 	if (arguments->json)
 		return print_json(json_analysis(view, &printer->analysis), 0) ? -1 : 0;
 	print_notes(&view->notes);
+	print_origin(&view->replay);
+	print_overview(printer);
 	vec_for_each(vm, &printer->analysis.vms) {
 		printer->vm = vm;
-		if (vm != printer->analysis.vms.at)
+		if (printer->analysis.vms.count > 1)
 			putchar('\n');
 		if (print_vm(printer))
 			return -1;
@@ -292,6 +330,8 @@ static int present(struct printer *printer, const struct arguments *arguments)
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = { VIEW_OPTIONS,
+						 EPISODE_OPTIONS,
+						 EVENTS_OPTION,
 						 JSON_OPTION,
 						 SVG_OPTION,
 						 { "all", no_argument, NULL, OPT_ALL },
@@ -321,7 +361,8 @@ const struct command analyze_command = {
 	"  --all             cover the host's whole trace, not only what it shares with the guest's\n"
 	"  --top N           show N findings, and N rows of each table (default: 3)\n"
 	"  --json            print all rows as JSON\n"
-	"  --svg FILE        draw the time breakdown and the exits' durations\n" VIEW_USAGE(
-		"500us") "\nExample: tracesync analyze --guest web --task nginx\n",
+	"  --svg FILE        draw the time breakdown and the exits' durations\n" EPISODE_USAGE
+		EVENTS_USAGE VIEW_USAGE(
+			"500us") "\nExample: tracesync analyze --guest web --task nginx\n",
 	run,
 };

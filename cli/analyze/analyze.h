@@ -3,7 +3,7 @@
 #ifndef CLI_ANALYZE_ANALYZE_H
 #define CLI_ANALYZE_ANALYZE_H
 
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 #include "view.h"
 
 json_t *json_analysis(const struct recording_view *view, const struct analysis *analysis);

@@ -19,7 +19,13 @@ static void set_time(const struct encoder *encoder, json_t *object, const char *
 
 static json_t *json_name(const struct encoder *encoder, int name)
 {
-	return name < 0 ? json_null() : json_string(analysis_name(encoder->analysis, name));
+	return name < 0 ? json_null() : json_string(replay_name(&encoder->view->replay, name));
+}
+
+static json_t *json_reason(const struct encoder *encoder, int reason)
+{
+	return reason < 0 ? json_null()
+			  : json_string(names_text(&encoder->view->replay.reasons.names, reason));
 }
 
 static json_t *json_cpus(const struct encoder *encoder)
@@ -34,7 +40,7 @@ static json_t *json_cpus(const struct encoder *encoder)
 		object = json_pack("{si so}", "cpu", vcpu->number, "host_tid", json_id(vcpu->tid));
 		for (int state = 0; state < STATE_COUNT; state++)
 			set_time(encoder, object, state_keys[state],
-				 encoder->vm->times[vcpu->cpu][state]);
+				 encoder->vm->tables.times[vcpu->cpu][state]);
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -70,14 +76,14 @@ static json_t *json_findings(const struct encoder *encoder)
 	json_t *array = json_array();
 
 	vec_for_each(finding, &encoder->vm->findings) {
-		json_t *object =
-			json_pack("{ss so sb so so}", "cause", cause_name(finding->cause), "name",
-				  json_name(encoder, finding->name), "certain", finding->is_certain,
-				  "task", json_name(encoder, finding->task), "text",
-				  json_text(finding_text(encoder->analysis, finding).text));
+		json_t *object = json_pack(
+			"{ss so sb so so}", "cause", finding->cause->name, "name",
+			json_name(encoder, finding->name), "certain", !finding->harm.step.doubt,
+			"task", json_name(encoder, finding->harm.task), "text",
+			json_text(finding_text(&encoder->view->replay, finding).text));
 
 		set_time(encoder, object, "total", finding->total);
-		set_time(encoder, object, "max", span_width(finding->longest));
+		set_time(encoder, object, "max", span_width(finding->harm.worst));
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -87,11 +93,12 @@ static json_t *json_details(const struct encoder *encoder)
 {
 	json_t *array = json_array();
 
-	vec_for_each(row, &encoder->vm->details) {
-		json_t *object =
-			json_pack("{so so so sI}", "reason", json_name(encoder, row->kind.reason),
-				  "detail", json_name(encoder, row->kind.detail), "task",
-				  json_name(encoder, row->task), "count", (json_int_t)row->count);
+	vec_for_each(row, &encoder->vm->tables.details) {
+		json_t *object = json_pack(
+			"{so so so sI}", "reason", json_reason(encoder, row->exit.reason), "detail",
+			row->exit.detail.kind ? json_text(detail_text(row->exit.detail).text)
+					      : json_null(),
+			"task", json_name(encoder, row->task), "count", (json_int_t)row->count);
 
 		set_time(encoder, object, "total", row->total);
 		json_array_append_new(array, object);
@@ -112,7 +119,7 @@ static json_t *json_steals(const struct encoder *encoder)
 {
 	json_t *array = json_array();
 
-	vec_for_each(steal, &encoder->vm->steals) {
+	vec_for_each(steal, &encoder->vm->tables.steals) {
 		json_t *object = json_steal(encoder, steal);
 
 		set_time(encoder, object, "uncertain", steal->uncertain);
@@ -143,7 +150,7 @@ static json_t *json_stall(const struct encoder *encoder, const struct vcpu_stall
 	json_t *steals = json_array();
 	json_t *object = json_pack("{si si so so sb so so}", "cpu", stall->cpu, "host_cpu",
 				   stall->host_cpu, "guest_task", json_name(encoder, stall->task),
-				   "reason", json_name(encoder, stall->reason), "uncertain",
+				   "reason", json_reason(encoder, stall->reason), "uncertain",
 				   stall->uncertain, "command",
 				   json_text(stall_command(encoder->view, encoder->vm, stall).text),
 				   "holders", json_incref(steals));
@@ -164,18 +171,20 @@ static json_t *json_vm(const struct encoder *encoder)
 	const struct guest_evidence *guest = vm->vm->guest;
 	json_t *stalls = json_array(), *object;
 
-	for (size_t i = 0; i < vm->stall_count; i++)
-		json_array_append_new(stalls, json_stall(encoder, &vm->stalls[i]));
+	for (size_t i = 0; i < vm->tables.stall_count; i++)
+		json_array_append_new(stalls, json_stall(encoder, &vm->tables.stalls[i]));
 	object = json_pack("{so so ss? so so so so so so}", "name", json_text(vm->vm->name), "file",
 			   guest ? json_text(guest->machine->file->path) : json_null(), "verdict",
 			   guest ? verdict_text(vm->vm->verdict->kind) : NULL, "cpus",
-			   json_cpus(encoder), "exits", json_exits(encoder, "reason", &vm->reasons),
-			   "tasks", json_exits(encoder, "task", &vm->tasks), "functions",
-			   json_exits(encoder, "function", &vm->functions), "stolen",
+			   json_cpus(encoder), "exits",
+			   json_exits(encoder, "reason", &vm->tables.reasons), "tasks",
+			   json_exits(encoder, "task", &vm->tables.tasks), "functions",
+			   json_exits(encoder, "function", &vm->tables.functions), "stolen",
 			   json_steals(encoder), "stalls", stalls);
 	json_object_set_new(object, "findings", json_findings(encoder));
 	json_object_set_new(object, "exit_details", json_details(encoder));
-	json_object_set_new(object, "addresses", json_exits(encoder, "address", &vm->addresses));
+	json_object_set_new(object, "addresses",
+			    json_exits(encoder, "address", &vm->tables.addresses));
 	set_time(encoder, object, "start", span_is_empty(vm->span) ? TIME_LIMIT : vm->span.min);
 	set_time(encoder, object, "end", span_is_empty(vm->span) ? TIME_LIMIT : vm->span.max);
 	return object;

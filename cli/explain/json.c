@@ -15,15 +15,16 @@ struct long_text cut_command_for(const struct recording_view *view, const struct
 }
 
 static json_t *json_step(const struct explanation *explanation, const struct explained *explained,
-			 const struct chain_step *step)
+			 const struct step *step)
 {
 	return json_pack("{so ss? ss sI sI ss ss? sb}", "machine",
 			 json_text(machine_name(explanation->replay->recording, step->machine)),
-			 "task", explanation_name(explanation, step->task), "state",
+			 "task", replay_name(explanation->replay, step->task), "state",
 			 step_state_name(step->state), "start_ns", (json_int_t)step->time.min,
 			 "duration_ns", (json_int_t)span_width(step->time), "cause",
-			 cause_name(step->cause), "name", explanation_name(explanation, step->name),
-			 "within_sync_error", span_width(step->time) < explained->sync_error);
+			 step->cause->name, "name", replay_name(explanation->replay, step->name),
+			 "within_sync_error",
+			 span_width(step->time) < episode_sync_error(&explained->episode));
 }
 
 static json_t *json_episode(const struct recording_view *view,
@@ -31,21 +32,25 @@ static json_t *json_episode(const struct recording_view *view,
 			    const struct explained *explained)
 {
 	const struct episode *episode = &explained->episode;
+	const struct step *cause = &explained->shares.at->step;
 	json_t *steps = json_array();
 
 	vec_for_each(step, &explained->steps)
 		json_array_append_new(steps, json_step(explanation, explained, step));
-	return json_pack("{so ss so so sb sI sI sb ss ss? sb so so so}", "machine",
+	return json_pack("{ss so so ss so so sb sI sI sI sI sb ss ss? sb so so so}", "kind",
+			 episode_words[episode->kind].name, "vm",
+			 episode->vm ? json_text(episode->vm->name) : json_null(), "machine",
 			 json_text(machine_name(&view->pass.recording, episode->machine)), "task",
 			 task_name(&view->replay, episode->machine, &episode->task).text, "pid",
 			 json_id(episode->task.pid), "cpu", json_id(episode->cpu), "realtime",
 			 episode->is_realtime, "start_ns", (json_int_t)episode->time.min,
-			 "duration_ns", (json_int_t)span_width(episode->time), "start_is_estimate",
-			 episode->is_estimate, "cause", cause_name(explained->cause), "name",
-			 explanation_name(explanation, explained->name), "certain",
-			 explained->is_certain, "text",
-			 json_text(episode_text(explanation, explained).text), "command",
-			 json_text(cut_command_for(view, episode).text), "steps", steps);
+			 "duration_ns", (json_int_t)span_width(episode->time), "min_duration_ns",
+			 (json_int_t)episode_least(episode), "max_duration_ns",
+			 (json_int_t)episode_most(episode), "start_is_estimate",
+			 episode_is_estimate(episode), "cause", cause->cause->name, "name",
+			 replay_name(explanation->replay, cause->name), "certain", !cause->doubt,
+			 "text", json_text(episode_text(explanation->replay, explained).text),
+			 "command", json_text(cut_command_for(view, episode).text), "steps", steps);
 }
 
 static json_t *json_distribution(const struct histogram *durations)
@@ -60,13 +65,13 @@ static json_t *json_distribution(const struct histogram *durations)
 
 static json_t *json_difference(const struct explanation *explanation)
 {
-	const struct chain_step *step = &explanation->differing;
+	const struct step *step = &explanation->differing.step;
 
-	if (!explanation->differing_worst)
+	if (!explanation->differing.total)
 		return json_null();
 	return json_pack("{ss ss ss? sI sI}", "state", step_state_name(step->state), "cause",
-			 cause_name(step->cause), "name", explanation_name(explanation, step->name),
-			 "worst_ns", (json_int_t)explanation->differing_worst, "typical_ns",
+			 step->cause->name, "name", replay_name(explanation->replay, step->name),
+			 "worst_ns", (json_int_t)explanation->differing.total, "typical_ns",
 			 (json_int_t)explanation->differing_typical);
 }
 
@@ -81,10 +86,9 @@ json_t *json_explanation(const struct recording_view *view, const struct explana
 	vec_for_each(text, &explanation->notes)
 		json_array_append_new(warnings, json_text(*text));
 	return json_pack("{so so so sI sI so so}", "distribution",
-			 json_distribution(&explanation->episodes.all.durations),
-			 "realtime_distribution",
-			 json_distribution(&explanation->episodes.realtime.durations), "episodes",
-			 episodes, "compared", (json_int_t)explanation->worst.count,
-			 "sharing_cause", (json_int_t)explanation->sharing, "differs_most",
+			 json_distribution(&explanation->all), "realtime_distribution",
+			 json_distribution(&explanation->realtime), "episodes", episodes,
+			 "compared", (json_int_t)explanation->worst.count, "sharing_cause",
+			 (json_int_t)explanation->sharing, "differs_most",
 			 json_difference(explanation), "warnings", warnings);
 }

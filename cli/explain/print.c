@@ -13,46 +13,21 @@
 #define STEPS_ALWAYS_SHOWN 8
 
 enum {
-	OPT_BLOCK = OPT_VIEW_OWN,
-	OPT_BETWEEN,
-	OPT_FAIL_OVER,
+	OPT_FAIL_OVER = OPT_VIEW_OWN,
 	OPT_TOP,
 };
 
 struct printer {
 	struct recording_view *view;
-	int argc;
-	char **argv;
-	struct episode_query query;
 	int64_t top, limit_ns;
 	struct explanation explanation;
 };
-
-static const char *const kind_names[] = { "wakeups", "block requests", "spans" };
-
-static int take_kind(struct printer *printer, int option, const char *value)
-{
-	if (printer->query.kind != EPISODE_WAKEUP)
-		return fail("give one of --block and --between");
-	printer->query.kind = option == OPT_BLOCK ? EPISODE_BLOCK : EPISODE_SPAN;
-	if (option == OPT_BLOCK)
-		return 0;
-	if (optind >= printer->argc || !*value || !*printer->argv[optind])
-		return fail(
-			"--between takes two texts: that of a span's first marker, and that of its last");
-	printer->query.start_text = value;
-	printer->query.end_text = printer->argv[optind++];
-	return 0;
-}
 
 static int take_option(void *context, int option, const char *value)
 {
 	struct printer *printer = context;
 
 	switch (option) {
-	case OPT_BLOCK:
-	case OPT_BETWEEN:
-		return take_kind(printer, option, value);
 	case OPT_FAIL_OVER:
 		return parse_duration(value, &printer->limit_ns)
 			       ? fail("--fail-over: %s", failure())
@@ -78,13 +53,14 @@ static void print_distribution(const char *kind, const char *which,
 
 static void print_steps(const struct explanation *explanation, const struct explained *explained)
 {
-	int64_t whole = span_width(explained->episode.time), rest = 0;
+	int64_t whole = span_width(explained->episode.time), rest = 0,
+		sync_error = episode_sync_error(&explained->episode);
 	bool any_marked = false;
 	size_t left_out = 0;
 
 	vec_for_each(step, &explained->steps) {
 		int64_t length = span_width(step->time);
-		bool is_marked = length < explained->sync_error;
+		bool is_marked = length < sync_error;
 
 		if (length < whole / SHOWN_PART && explained->steps.count > STEPS_ALWAYS_SHOWN) {
 			rest += length;
@@ -93,106 +69,97 @@ static void print_steps(const struct explanation *explanation, const struct expl
 		}
 		printf("  %9s%c %-8s %-16s ", duration_text(length, 0).text, is_marked ? '*' : ' ',
 		       machine_name(explanation->replay->recording, step->machine),
-		       explanation_name(explanation, step->task));
-		if (step->name == step->task)
+		       replay_name(explanation->replay, step->task));
+		if (step->name == step->task && step->state != STEP_THROTTLED)
 			puts(step_state_name(step->state));
 		else
 			printf("%-17s %s\n", step_state_name(step->state),
-			       cause_text(explanation, step->cause, step->name).text);
+			       cause_text(explanation->replay, step).text);
 		any_marked |= is_marked;
 	}
 	if (left_out)
 		printf("  %9s  in %zu shorter step%s, which --json lists\n",
 		       duration_text(rest, 0).text, left_out, left_out == 1 ? "" : "s");
-	if (any_marked && explained->sync_error < TIME_LIMIT)
+	if (any_marked && sync_error < TIME_LIMIT)
 		printf("  * shorter than the sync error of %s\n",
-		       duration_text(explained->sync_error, 1).text);
+		       duration_text(sync_error, 1).text);
 	else if (any_marked)
 		puts("  * the sync error is unknown");
 }
 
 static void print_episode(const struct printer *printer, const struct explained *explained)
 {
-	static const char *const verbs[] = { "woke up late by", "waited for a block request for",
-					     "took" };
 	const struct episode *episode = &explained->episode;
 
 	printf("\n%s%s in %s %s %s%s%s, from %s\n", colour_on(BOLD).text,
 	       task_name(&printer->view->replay, episode->machine, &episode->task).text,
-	       machine_name(&printer->view->pass.recording, episode->machine),
-	       verbs[printer->query.kind], episode->is_estimate ? "at most " : "",
+	       episode->vm ? episode->vm->title
+			   : machine_name(&printer->view->pass.recording, episode->machine),
+	       episode_words[episode->kind].verb, episode_is_estimate(episode) ? "about " : "",
 	       duration_text(span_width(episode->time), 0).text, colour_off(),
 	       seconds_text(episode->time.min).text);
 	print_steps(&printer->explanation, explained);
-	printf("  %s\n  $ %s\n", episode_text(&printer->explanation, explained).text,
+	printf("  %s\n  $ %s\n", episode_text(&printer->view->replay, explained).text,
 	       cut_command_for(printer->view, episode).text);
 }
 
 static void print_comparison(const struct explanation *explanation)
 {
-	const struct chain_step *step = &explanation->differing;
+	const struct step *step = &explanation->differing.step;
 
 	if (explanation->worst.count < 2)
 		return;
 	printf("\n%zu of the %zu slowest %s the first one's cause.\n", explanation->sharing,
 	       explanation->worst.count, explanation->sharing == 1 ? "has" : "have");
-	if (explanation->differing_worst)
+	if (explanation->differing.total)
 		printf("It differs most from a typical one of %s in \"%s\" (%s): %s against %s.\n",
-		       duration_text(span_width(explanation->typical.episode.time), 0).text,
-		       step_state_name(step->state),
-		       cause_text(explanation, step->cause, step->name).text,
-		       duration_text(explanation->differing_worst, 0).text,
+		       duration_text(explanation->typical_length, 0).text,
+		       step_state_name(step->state), cause_text(explanation->replay, step).text,
+		       duration_text(explanation->differing.total, 0).text,
 		       duration_text(explanation->differing_typical, 0).text);
 }
 
 static void print_text(const struct printer *printer, size_t count, int status)
 {
 	const struct explanation *explanation = &printer->explanation;
-	const struct episodes *episodes = &explanation->episodes;
+	const struct episode *longest = &explanation->most_proven;
+	const char *kind = episode_words[explanation->query.kind].plural;
 
 	print_notes(&printer->view->notes);
-	print_distribution(kind_names[printer->query.kind], "", &episodes->all.durations);
-	print_distribution(kind_names[printer->query.kind], " of real-time tasks",
-			   &episodes->realtime.durations);
+	print_distribution(kind, "", &explanation->all);
+	print_distribution(kind, " of real-time tasks", &explanation->realtime);
 	for (size_t i = 0; i < count; i++)
 		print_episode(printer, &explanation->worst.at[i]);
 	print_comparison(explanation);
 	if (status == STATUS_TOO_LATE)
 		printf("%sOver the limit of %s:%s %s, with %s from %s.\n", colour_on(RED).text,
 		       duration_text(printer->limit_ns, 0).text, colour_off(),
-		       task_name(&printer->view->replay, episodes->longest.machine,
-				 &episodes->longest.task)
-			       .text,
-		       duration_text(span_width(episodes->longest.time), 0).text,
-		       seconds_text(episodes->longest.time.min).text);
+		       replay_name(explanation->replay, longest->name),
+		       duration_text(episode_least(longest), 0).text,
+		       seconds_text(longest->proven).text);
 	if (!count)
 		puts("There is nothing to explain.");
 	print_notes(&explanation->notes);
 }
 
-static bool may_hide_late_one(const struct episodes *episodes, int64_t limit_ns)
-{
-	return span_width(episodes->unfinished.time) > limit_ns ||
-	       (episodes->lost_texts && limit_ns < TIME_LIMIT);
-}
-
 static int present(struct printer *printer, const struct arguments *arguments)
 {
+	static const int statuses[] = { [GATE_PASSES] = STATUS_OK,
+					[GATE_FAILS] = STATUS_TOO_LATE,
+					[GATE_CANNOT_TELL] = STATUS_CANNOT_TELL };
 	struct explanation *explanation = &printer->explanation;
-	int status = STATUS_CANNOT_TELL;
+	struct recording_view *view = printer->view;
+	int gate, status;
 	size_t count;
 
-	printer->query.kept = printer->top;
-	if (explain(explanation, &printer->view->replay, &printer->view->logs, &printer->query))
+	view->request.query.kept = printer->top;
+	gate = explain(explanation, &view->replay, &view->logs, &view->request.query)
+		       ?: explain_gate(explanation, printer->limit_ns);
+	if (gate < 0)
 		return report_failure();
 	progress_stop();
+	status = statuses[gate];
 	count = MIN(explanation->worst.count, (size_t)printer->top);
-	if (count)
-		status = explanation->episodes.all.durations.max > printer->limit_ns
-				 ? STATUS_TOO_LATE
-				 : STATUS_OK;
-	if (status == STATUS_OK && may_hide_late_one(&explanation->episodes, printer->limit_ns))
-		status = STATUS_CANNOT_TELL;
 	if (count && arguments->svg && chain_plot_write(explanation, arguments->svg))
 		return report_failure();
 	if (arguments->json)
@@ -203,9 +170,9 @@ static int present(struct printer *printer, const struct arguments *arguments)
 
 int explain_worst(struct recording_view *view, int64_t late_ns, json_t *json)
 {
-	struct printer printer = { view, .query.kept = 1 };
+	struct printer printer = { .view = view };
 	struct explanation *explanation = &printer.explanation;
-	int ret = explain(explanation, &view->replay, &view->logs, &printer.query);
+	int ret = explain(explanation, &view->replay, &view->logs, &view->request.query);
 	size_t count = MIN(explanation->worst.count, 1);
 
 	progress_stop();
@@ -222,23 +189,17 @@ int explain_worst(struct recording_view *view, int64_t late_ns, json_t *json)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		VIEW_OPTIONS,
-		EVENTS_OPTION,
-		JSON_OPTION,
-		SVG_OPTION,
-		{ "block", no_argument, NULL, OPT_BLOCK },
-		{ "between", required_argument, NULL, OPT_BETWEEN },
-		{ "fail-over", required_argument, NULL, OPT_FAIL_OVER },
-		{ "top", required_argument, NULL, OPT_TOP },
-		{ 0 }
-	};
+	static const struct option options[] = { VIEW_OPTIONS,
+						 EVENTS_OPTION,
+						 JSON_OPTION,
+						 SVG_OPTION,
+						 EPISODE_OPTIONS,
+						 { "fail-over", required_argument, NULL,
+						   OPT_FAIL_OVER },
+						 { "top", required_argument, NULL, OPT_TOP },
+						 { 0 } };
 	struct recording_view view = { .request = VIEW_REQUEST(EPISODES_WITHIN_NS, 0) };
-	struct printer printer = { .view = &view,
-				   .argc = argc,
-				   .argv = argv,
-				   .top = TOP_DEFAULT,
-				   .limit_ns = TIME_LIMIT };
+	struct printer printer = { .view = &view, .top = TOP_DEFAULT, .limit_ns = TIME_LIMIT };
 	struct option_parser parser = { "i:", options, take_option, &printer, false };
 	const struct arguments *arguments = parse_arguments(argc, argv, &parser);
 	int status;
@@ -254,15 +215,13 @@ const struct command explain_command = {
 	"explain",
 	"say why one wakeup or request was late, step by step",
 	"[OPTIONS] [FILE...]\n\n"
-	"Find the guests' worst wakeup latencies, and follow each to its cause.\n\n"
-	"  --block           take the guests' block requests instead\n"
-	"  --between START END\n"
-	"                    take the spans between markers or events with these texts instead\n"
-	"  --fail-over TIME  fail if any is longer than TIME\n"
+	"Find the guests' worst wakeup latencies, and follow each to its cause. On a host alone,\n"
+	"take the stalls of its vCPUs.\n\n" EPISODE_USAGE
+	"  --fail-over TIME  fail if any is proven to be longer than TIME\n"
 	"  --top N           show the N worst (default: 3)\n"
 	"  --json            print the result as JSON\n"
 	"  --svg FILE        draw the first one\n" EVENTS_USAGE VIEW_USAGE(
-		"10ms") "\nExit status: 0 done, 1 over the limit, 2 error, 3 nothing to judge.\n\n"
+		"10ms") "\nExit status: 0 done, 1 over the limit, 2 error, 3 nothing to judge, or it cannot tell.\n\n"
 			"Example: tracesync explain --task cyclictest --fail-over 200us\n",
 	run,
 };

@@ -3,7 +3,7 @@
 #ifndef CLI_EXPLAIN_PRINT_H
 #define CLI_EXPLAIN_PRINT_H
 
-#include "explain/explain.h"
+#include "why/explain.h"
 #include "view.h"
 
 /* The command that keeps just that episode, or for text that lists it. */

@@ -142,7 +142,7 @@ static int64_t worst_wakeup_ns(const struct watcher *watcher, const struct recor
 {
 	struct recording_view view = { .request = VIEW_REQUEST(0, 0) };
 	struct episode_query query = { EPISODE_WAKEUP, .kept = 1 };
-	struct episodes episodes = { 0 };
+	struct explanation explanation = { 0 };
 	struct complete_span span;
 	int64_t worst_ns = -1;
 
@@ -150,12 +150,13 @@ static int64_t worst_wakeup_ns(const struct watcher *watcher, const struct recor
 	    !may_lack_trigger(&span, watcher)) {
 		view.request.filter = trigger_filter(watcher, span.time);
 		if (!recording_view_start(&view, false) &&
-		    !episodes_find(&episodes, &view.replay, NULL, &query))
-			worst_ns = MAX(episodes.all.durations.max,
-				       span_width(episodes.unfinished.time));
+		    !explain(&explanation, &view.replay, NULL, &query))
+			worst_ns = MAX(
+				MAX(explanation.all.max, episode_least(&explanation.most_proven)),
+				span_width(explanation.unfinished.time));
 	}
 	progress_stop();
-	episodes_free(&episodes);
+	explanation_free(&explanation);
 	recording_view_close(&view);
 	return worst_ns;
 }

@@ -14,12 +14,12 @@
 #define LATENCY_RATIO_MIN 1.25
 #define TIME_MIN_MS_PER_S 1.0
 #define EXITS_MIN 50
-#define STALL_MIN_NS 100000
 
 /* What comes in bursts has no deviation to speak of. It must be this many times the other run's
  * worst. */
 #define BURST_FACTOR 4
 #define STALL_FACTOR 5
+#define REALTIME_FACTOR 2
 
 #define MAIN_BASES (1U << BASIS_EXITS | 1U << BASIS_ENTRIES | 1U << BASIS_SWITCHES)
 
@@ -65,7 +65,9 @@ static bool exceeds(const struct figure *high, const struct figure *low, const s
 	       seconds = (double)MIN(more->length_ns, less->length_ns) / NS_PER_S;
 	bool is_steady =
 		difference > DEVIATIONS * hypot(above.deviation, below.deviation) / sqrt(2);
-	bool is_burst = high->value > BURST_FACTOR * below.side.high;
+	/* Its own variation must not hide that the higher run is beyond all that the other did. */
+	bool is_burst = high->value > RATIO_MIN * below.side.high &&
+			difference > DEVIATIONS * below.deviation;
 
 	if (high->value < RATIO_MIN * low->value)
 		return false;
@@ -74,7 +76,7 @@ static bool exceeds(const struct figure *high, const struct figure *low, const s
 		       (is_steady ||
 			(is_burst && difference * seconds >= BURST_FACTOR * EXITS_MIN));
 	if (high->kind == FIGURE_WORST)
-		return is_burst;
+		return high->value > BURST_FACTOR * below.side.high;
 	if (high->kind == FIGURE_PERCENTILE)
 		return MIN(above.known_count, below.known_count) >= PARTS_KNOWN_MIN &&
 		       high->value >= LATENCY_RATIO_MIN * low->value && (is_steady || is_burst);
@@ -84,27 +86,31 @@ static bool exceeds(const struct figure *high, const struct figure *low, const s
 	return (is_steady || is_burst) && difference >= TIME_MIN_MS_PER_S;
 }
 
-/* One long stall need not show in its cause's total. */
+/* One long stall need not show in its cause's total. A real-time task's counts against its like. */
 static bool has_new_stall(struct change *change, const struct figure *pair[SIDES],
 			  const struct figures figures[SIDES])
 {
-	int high = pair[SIDE_NEW]->longest_ns > pair[SIDE_BASE]->longest_ns;
+	int high = pair[SIDE_NEW]->realtime_longest_ns > pair[SIDE_BASE]->realtime_longest_ns;
+	bool is_realtime = figures[!high].realtime_longest_ns &&
+			   pair[high]->realtime_longest_ns >
+				   REALTIME_FACTOR * figures[!high].realtime_longest_ns;
 
-	/* A poll delays nobody, and a VM's own threads take turns of any length on a shared CPU. */
-	if (pair[high]->cause == CAUSE_HALT_POLLING || pair[high]->cause == CAUSE_SIBLING ||
-	    pair[high]->cause == CAUSE_OWN_VMM ||
-	    pair[high]->longest_ns <=
-		    MAX(STALL_FACTOR * figures[!high].longest_stall_ns, STALL_MIN_NS))
+	high = is_realtime ? high : pair[SIDE_NEW]->longest_ns > pair[SIDE_BASE]->longest_ns;
+	/* A poll delays nobody, and a VM's own vCPUs take turns of any length on a shared CPU. */
+	if (pair[high]->traits & (CAUSE_DELAYS_NOBODY | CAUSE_IS_SIBLING) ||
+	    (!is_realtime &&
+	     pair[high]->longest_ns <= STALL_FACTOR * figures[!high].longest_stall_ns))
 		return false;
 	snprintf(change->what, sizeof(change->what), "%.140s, longest stall", pair[high]->what);
 	change->kind = FIGURE_WORST;
-	change->importance =
-		(double)pair[high]->longest_ns * 1000 / (double)figures[high].length_ns;
+	change->is_unproven = pair[high]->is_unproven;
 	for (int side = 0; side < SIDES; side++) {
-		double ns = (double)pair[side]->longest_ns;
+		double ns = (double)(is_realtime ? pair[side]->realtime_longest_ns
+						 : pair[side]->longest_ns);
 
 		change->sides[side] = (struct side_value){ ns, ns, ns };
 	}
+	change->importance = change->sides[high].value * 1000 / (double)figures[high].length_ns;
 	return true;
 }
 
@@ -136,7 +142,7 @@ static int judge(struct comparison *comparison, const char *guest,
 	    !has_new_stall(&change, pair, figures))
 		return 0;
 	/* A sibling's turn is only how a lock holder or an IPI's target gets preempted. */
-	if (known->kind == FIGURE_CAUSE && known->cause == CAUSE_SIBLING)
+	if (known->traits & CAUSE_IS_SIBLING)
 		change.importance /= BURST_FACTOR;
 	return vec_push(&comparison->changes, change);
 }

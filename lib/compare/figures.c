@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "compare/figures.h"
-#include "explain/episodes.h"
 
 #define BIT(basis) (1U << (basis))
 #define STATES (BIT(BASIS_EXITS) | BIT(BASIS_ENTRIES))
@@ -26,10 +25,11 @@ static const struct {
 	{ "exits by CPUID leaf", "kvm_cpuid", ROLE_CPUID, false },
 	{ "exits by hypercall", "kvm_hypercall", ROLE_HYPERCALL, false },
 	{ "exits by MMIO address", "kvm_mmio", ROLE_MMIO, false },
-	{ "preempted IPI targets", "kvm_apic_accept_irq", ROLE_ACCEPT_IRQ, false },
+	{ "preempted IPI targets", "kvm_apic_ipi", ROLE_IPI, false },
 	{ "preempted lock holders", "contention_begin", ROLE_LOCK_BEGIN, true },
 	{ "wakeup latency", "sched_waking", ROLE_WAKING, true },
 	{ "wakeup latency", "hrtimer_start", ROLE_TIMER_START, true },
+	{ "causes in the guest", "softirq_entry", ROLE_SOFTIRQ_ENTRY, true },
 	{ "wakeup latency", NULL, ROLE_NONE, true },
 	{ "wakeup latency of real-time tasks", NULL, ROLE_NONE, true },
 	{ "block request latency", NULL, ROLE_NONE, true },
@@ -86,25 +86,27 @@ static int lasting_length(const char *name)
 	return (int)strlen(name);
 }
 
-static struct figure cause_figure(enum cause cause, const char *name)
+static struct figure cause_figure(const struct cause *cause, const char *name)
 {
-	struct figure figure = { .kind = FIGURE_CAUSE, .cause = cause, .needs = STATES, .cost = 1 };
+	struct figure figure = {
+		.kind = FIGURE_CAUSE, .traits = cause->traits, .needs = STATES, .cost = 1
+	};
 	/* The vCPUs take turns at holding a lock, and which held it longest is chance. */
-	bool has_name = *name && cause != CAUSE_LOCK_HOLDER && cause != CAUSE_IPI_TARGET;
+	bool has_name = name && !(cause->traits & CAUSE_IS_SPIN),
+	     is_exits = !strcmp(cause->name, "exits");
 
 	snprintf(figure.what, sizeof(figure.what), "%s%s%.*s",
-		 cause == CAUSE_EXITS ? "time in exits" : cause_name(cause), has_name ? ": " : "",
-		 has_name ? lasting_length(name) : 0, name);
-	if (cause == CAUSE_EXITS)
-		figure.differs_with = detail_bases(name);
-	else if (cause == CAUSE_INTERRUPT)
+		 is_exits ? "time in exits" : cause->name, has_name ? ": " : "",
+		 has_name ? lasting_length(name) : 0, has_name ? name : "");
+	figure.differs_with =
+		is_exits ? detail_bases(name) : BIT(BASIS_SWITCHES) | BIT(BASIS_WAKEUPS);
+	if (cause->needs == ROLE_INTERRUPT_EXIT)
 		figure.needs |= BIT(BASIS_INTERRUPTS);
-	else
-		figure.differs_with = BIT(BASIS_SWITCHES) | BIT(BASIS_WAKEUPS);
-	if (cause == CAUSE_LOCK_HOLDER)
-		figure.differs_with |= BIT(BASIS_GUEST_LOCKS);
-	if (cause == CAUSE_IPI_TARGET)
-		figure.differs_with |= BIT(BASIS_IPIS);
+	if (cause->traits & CAUSE_IS_SPIN)
+		figure.differs_with |= BIT(BASIS_GUEST_LOCKS) | BIT(BASIS_IPIS);
+	if (starts_with(cause->name, "guest"))
+		figure.differs_with |= BIT(BASIS_GUEST_WAKEUPS) | BIT(BASIS_GUEST_TIMERS) |
+				       BIT(BASIS_GUEST_FLAGS) | BIT(BASIS_GUEST_INTERRUPTS);
 	return figure;
 }
 
@@ -120,89 +122,94 @@ static int add_rate(struct figures *figures, struct figure figure, const int64_t
 	return vec_push(&figures->list, figure);
 }
 
-static int add_causes(struct figures *figures, const struct analysis *analysis,
+static int add_causes(struct figures *figures, const struct replay *replay,
 		      const struct vm_analysis *vm)
 {
 	struct figure steal = { "steal time", FIGURE_STEAL, .needs = BIT(BASIS_SWITCHES),
 				.differs_with = BIT(BASIS_WAKEUPS), .cost = 1 };
-	int ret = add_rate(figures, steal, vm->steal_by_part, 1.0 / NS_PER_MS);
+	int ret = add_rate(figures, steal, vm->tables.steal_by_part, 1.0 / NS_PER_MS);
 
-	vec_for_each(sum, &vm->causes) {
-		struct figure figure = cause_figure(
-			sum->cause, sum->name == NO_NAME ? "" : analysis_name(analysis, sum->name));
+	vec_for_each(sum, &vm->ledger.causes) {
+		struct figure figure = cause_figure(sum->cause, replay_name(replay, sum->name));
+		const struct harm *worst = finding_worst(sum);
 
-		if (sum->cause == CAUSE_UNKNOWN)
+		if (sum->cause->traits & (CAUSE_IS_UNKNOWN | CAUSE_IS_TRACING))
 			continue;
-		figure.longest_ns = sum->longest;
-		figure.is_unproven = sum->is_unproven;
-		if (sum->cause != CAUSE_HALT_POLLING)
-			figures->longest_stall_ns = MAX(figures->longest_stall_ns, sum->longest);
+		figure.longest_ns = span_width(worst->worst);
+		figure.realtime_longest_ns = span_width(sum->harms[CLASS_REALTIME].worst);
+		figure.is_unproven = worst->step.doubt;
+		if (!(sum->cause->traits & CAUSE_DELAYS_NOBODY))
+			figures->longest_stall_ns =
+				MAX(figures->longest_stall_ns, figure.longest_ns);
+		figures->realtime_longest_ns =
+			MAX(figures->realtime_longest_ns, figure.realtime_longest_ns);
 		ret |= add_rate(figures, figure, sum->by_part, 1.0 / NS_PER_MS);
 	}
 	return ret;
 }
 
-static int add_exits(struct figures *figures, const struct analysis *analysis,
-		     const struct vm_analysis *vm)
+static int add_exits(struct figures *figures, const struct replay *replay,
+		     const struct vm_tables *tables)
 {
 	struct figure figure = { .kind = FIGURE_EXITS, .needs = BIT(BASIS_EXITS) };
 	int ret = 0;
 
-	vec_for_each(group, &vm->reasons.groups) {
+	vec_for_each(group, &tables->reasons.groups) {
 		snprintf(figure.what, sizeof(figure.what), "exits: %s",
-			 analysis_name(analysis, group->name));
+			 replay_name(replay, group->name));
 		figure.cost = group->is_halt ? 0
 					     : (double)(group->durations.total - group->stolen) /
 						       NS_PER_MS / (double)group->count;
 		ret |= add_rate(figures, figure, group->count_by_part, 1);
 	}
-	vec_for_each(row, &vm->details) {
-		if (row->kind.detail == NO_NAME)
+	vec_for_each(row, &tables->details) {
+		if (!row->exit.detail.kind)
 			continue;
 		snprintf(figure.what, sizeof(figure.what), "exits: %s",
-			 analysis_name(analysis, row->kind.name));
-		figure.differs_with = detail_bases(analysis_name(analysis, row->kind.name));
+			 replay_name(replay, row->name));
+		figure.differs_with = detail_bases(replay_name(replay, row->name));
 		figure.cost = (double)row->total / NS_PER_MS / (double)row->count;
 		ret |= add_rate(figures, figure, row->count_by_part, 1);
 	}
 	return ret;
 }
 
-static int add_latency(struct figures *figures, const struct episode_class *class, const char *what,
-		       enum basis basis)
+static int add_latency(struct figures *figures, const struct distribution *lengths,
+		       const char *what, enum basis basis)
 {
 	static const struct {
 		const char *name;
 		unsigned int per_mille;
-	} ranks[] = { { "p50", 500 }, { "p99", 990 }, { "max", 1000 } };
+	} ranks[] = { { "p50", 500 }, { "p99", 990 }, { "p99.9", 999 }, { "max", 1000 } };
 	int ret = 0;
 
-	if (!class->durations.count)
+	if (!lengths->all.count)
 		return 0;
 	figures->bases |= BIT(basis);
 	for (size_t i = 0; i < ARRAY_SIZE(ranks); i++) {
 		unsigned int per_mille = ranks[i].per_mille;
+		/* So many episodes are at least this long. With too few, it varies as a maximum
+		 * does. */
+		double count = (double)lengths->all.count * (1000 - per_mille) / 1000;
 		struct figure figure = {
-			.kind = per_mille < 1000 ? FIGURE_PERCENTILE : FIGURE_WORST,
+			.kind = per_mille < 999 || count >= PARTS ? FIGURE_PERCENTILE
+								  : FIGURE_WORST,
 			.needs = BIT(basis),
 			.differs_with =
 				basis == BASIS_BLOCK
 					? 0
 					: BIT(BASIS_GUEST_TIMERS) | BIT(BASIS_GUEST_FLAGS) | STATES,
-			.value = (double)(per_mille < 1000 ? histogram_percentile(&class->durations,
-										  per_mille)
-							   : class->durations.max)
+			.value = (double)histogram_percentile(&lengths->all, per_mille),
+			.cost = MAX(count, 1) * 1000 / (double)figures->length_ns,
 		};
 
 		snprintf(figure.what, sizeof(figure.what), "%s %s", what, ranks[i].name);
-		/* So many episodes a second are at least this long. */
-		figure.cost = MAX((double)class->durations.count * (1000 - per_mille) / 1000, 1) *
-			      1000 / (double)figures->length_ns;
 		for (int part = 0; part < PARTS; part++)
-			figure.by_part[part] = class->by_part[part].count < PART_EPISODES_MIN
-						       ? NAN
-						       : (double)histogram_percentile(
-								 &class->by_part[part], per_mille);
+			figure.by_part[part] =
+				lengths->by_part[part].count < PART_EPISODES_MIN
+					? NAN
+					: (double)histogram_percentile(&lengths->by_part[part],
+								       per_mille);
 		ret |= vec_push(&figures->list, figure);
 	}
 	return ret;
@@ -213,43 +220,19 @@ static bool has_file(const struct replay *replay, const struct vm *vm)
 	return vm->guest || replay->recording->is_guest_alone;
 }
 
-static int add_latencies(struct figures *figures, const struct episodes *episodes,
-			 enum episode_kind kind)
+/* The real-time tasks' wakeups are also among those of all tasks. */
+static int add_latencies(struct figures *figures, struct distribution lengths[CLASSES])
 {
-	if (kind == EPISODE_BLOCK)
-		return add_latency(figures, &episodes->all, "block request", BASIS_BLOCK);
-	return add_latency(figures, &episodes->all, "wakeup", BASIS_GUEST_WAKEUPS) |
-	       add_latency(figures, &episodes->realtime, "real-time wakeup", BASIS_REALTIME);
-}
+	struct distribution *all = &lengths[CLASS_WAKEUP];
+	int ret = histogram_merge(&all->all, &lengths[CLASS_REALTIME].all);
 
-static int add_episodes(struct figures *by_vm, const struct analysis *analysis,
-			enum episode_kind kind)
-{
-	struct replay *replay = analysis->replay;
-	struct episode_share *shares = alloc_zeroed(replay->machines.count, sizeof(*shares));
-	struct episodes *episodes = alloc_zeroed(replay->machines.count, sizeof(*episodes));
-	int ret = shares && episodes ? 0 : -1;
-
-	vec_for_each(vm, &analysis->vms) {
-		size_t machine = vm->vm->machine;
-
-		if (!ret && has_file(replay, vm->vm) && span_width(vm->span) > 0)
-			shares[machine] = (struct episode_share){ &episodes[machine], vm->span,
-								  &vm->tallies.parts };
-	}
-	if (!ret)
-		ret = episodes_find_each(shares, replay,
-					 &(struct episode_query){ kind, .kept = 1 });
-	vec_for_each(vm, &analysis->vms) {
-		if (!ret && has_file(replay, vm->vm))
-			ret = add_latencies(&by_vm[vm->vm - replay->vms.at],
-					    &episodes[vm->vm->machine], kind);
-	}
-	for (size_t machine = 0; episodes && machine < replay->machines.count; machine++)
-		episodes_free(&episodes[machine]);
-	free(episodes);
-	free(shares);
-	return ret;
+	for (int part = 0; part < PARTS; part++)
+		ret |= histogram_merge(&all->by_part[part], &lengths[CLASS_REALTIME].by_part[part]);
+	figures->realtime_longest_ns =
+		MAX(figures->realtime_longest_ns, lengths[CLASS_REALTIME].all.max);
+	return ret | add_latency(figures, all, "wakeup", BASIS_GUEST_WAKEUPS) |
+	       add_latency(figures, &lengths[CLASS_REALTIME], "real-time wakeup", BASIS_REALTIME) |
+	       add_latency(figures, &lengths[CLASS_BLOCK], "block request", BASIS_BLOCK);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -273,6 +256,8 @@ static void sum_alike(struct figures *figures)
 		last->cost = (last->cost * last->value + figure->cost * figure->value) /
 			     MAX(last->value + figure->value, DBL_MIN);
 		last->longest_ns = MAX(last->longest_ns, figure->longest_ns);
+		last->realtime_longest_ns =
+			MAX(last->realtime_longest_ns, figure->realtime_longest_ns);
 		last->is_unproven |= figure->is_unproven;
 		last->value += figure->value;
 		for (int part = 0; part < PARTS; part++)
@@ -281,10 +266,9 @@ static void sum_alike(struct figures *figures)
 	figures->list.count = kept;
 }
 
-static int find_all(struct figures *figures, struct replay *replay, const struct analysis *analysis,
-		    const struct vm_analysis *vm)
+static int find_all(struct figures *figures, const struct replay *replay, struct vm_analysis *vm)
 {
-	int64_t times[STATE_COUNT], whole = vm_times_sum(vm, times);
+	int64_t times[STATE_COUNT], whole = vm_times_sum(&vm->tables, vm->vm, times);
 
 	figures->has_guest_file = has_file(replay, vm->vm);
 	figures->length_ns = span_width(vm->span);
@@ -303,18 +287,20 @@ static int find_all(struct figures *figures, struct replay *replay, const struct
 	if (figures->has_guest_file &&
 	    !replay->machines.at[vm->vm->machine].recorded->file->lacks_flags)
 		figures->bases |= BIT(BASIS_GUEST_FLAGS);
-	return add_causes(figures, analysis, vm) || add_exits(figures, analysis, vm) ? -1 : 0;
+	return add_causes(figures, replay, vm) | add_exits(figures, replay, &vm->tables) |
+	       add_latencies(figures, vm->ledger.lengths);
 }
 
 int figures_find(figures_t *by_vm, struct replay *replay, bool all)
 {
 	struct analysis analysis;
-	int ret = analyze(&analysis, replay, all) || vec_extend(by_vm, replay->vms.count) ? -1 : 0;
+	int ret = analyze(&analysis, replay, &(struct analysis_request){ .covers_host = all }) ||
+				  vec_extend(by_vm, replay->vms.count)
+			  ? -1
+			  : 0;
 
 	vec_for_each(vm, &analysis.vms)
-		ret = ret ?: find_all(&by_vm->at[vm->vm - replay->vms.at], replay, &analysis, vm);
-	for (enum episode_kind kind = EPISODE_WAKEUP; !ret && kind <= EPISODE_BLOCK; kind++)
-		ret = add_episodes(by_vm->at, &analysis, kind);
+		ret = ret ?: find_all(&by_vm->at[vm->vm - replay->vms.at], replay, vm);
 	vec_for_each(figures, by_vm)
 		sum_alike(figures);
 	analysis_free(&analysis);

@@ -3,7 +3,7 @@
 #ifndef COMPARE_FIGURES_H
 #define COMPARE_FIGURES_H
 
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 
 enum figure_kind {
 	FIGURE_CAUSE, /* ms/s */
@@ -28,6 +28,7 @@ enum basis {
 	BASIS_GUEST_LOCKS, /* from here on, of the guest's trace */
 	BASIS_GUEST_WAKEUPS,
 	BASIS_GUEST_TIMERS,
+	BASIS_GUEST_INTERRUPTS,
 	BASIS_GUEST_FLAGS,
 	BASIS_REALTIME,
 	BASIS_BLOCK,
@@ -37,20 +38,20 @@ enum basis {
 struct figure {
 	char what[160];
 	enum figure_kind kind;
-	enum cause cause;
+	unsigned int traits; /* of its cause */
 	unsigned int needs; /* bases, a bit for each */
 	unsigned int differs_with; /* bases that both runs must have, or both lack */
 	double value;
 	double by_part[PARTS]; /* NAN where a part has too little to say */
 	double cost; /* in ms/s, for each unit of the value */
-	int64_t longest_ns; /* of a cause, in one stall */
+	int64_t longest_ns, realtime_longest_ns; /* of a cause, in one episode */
 	bool is_unproven; /* the events do not prove that cause */
 };
 
 struct figures {
 	VEC(struct figure) list; /* by their names */
 	unsigned int bases;
-	int64_t length_ns, longest_stall_ns;
+	int64_t length_ns, longest_stall_ns, realtime_longest_ns;
 	double unknown_share;
 	bool has_guest_file;
 };

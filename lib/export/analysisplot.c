@@ -49,7 +49,8 @@ static void draw_reason(FILE *out, int y, const struct analysis *analysis,
 	    bins = (int)span_width(decades) * BINS_PER_DECADE;
 	const double height = REASON_PITCH - 8;
 
-	svg_text(out, LEFT - 8, y + 18, SVG_RIGHT, "%s", analysis_name(analysis, group->name));
+	svg_text(out, LEFT - 8, y + 18, SVG_RIGHT, "%s",
+		 replay_name(analysis->replay, group->name));
 	svg_text(out, LEFT - 8, y + 33, SVG_RIGHT, "%" PRIu64 " exit%s", group->count,
 		 group->count == 1 ? "" : "s");
 	svg_box(out, LEFT, y, WIDTH, height, "#f4f4f4");
@@ -68,7 +69,7 @@ static void draw_reason(FILE *out, int y, const struct analysis *analysis,
 
 static size_t reasons_drawn(const struct vm_analysis *vm)
 {
-	return MIN(vm->reasons.groups.count, REASONS_DRAWN);
+	return MIN(vm->tables.reasons.groups.count, REASONS_DRAWN);
 }
 
 static int draw_reasons(FILE *out, int y, const struct analysis *analysis,
@@ -77,7 +78,7 @@ static int draw_reasons(FILE *out, int y, const struct analysis *analysis,
 	struct span decades = { 3, 4 };
 
 	for (size_t i = 0; i < reasons_drawn(vm); i++) {
-		const struct histogram *durations = &vm->reasons.groups.at[i].durations;
+		const struct histogram *durations = &vm->tables.reasons.groups.at[i].durations;
 
 		if (durations->max)
 			decades = span_join(
@@ -90,7 +91,7 @@ static int draw_reasons(FILE *out, int y, const struct analysis *analysis,
 	svg_text(out, LEFT, y + 22, SVG_LEFT, "How long exits took, on logarithmic scales");
 	y += 30;
 	for (size_t i = 0; i < reasons_drawn(vm); i++, y += REASON_PITCH)
-		draw_reason(out, y, analysis, &vm->reasons.groups.at[i], decades);
+		draw_reason(out, y, analysis, &vm->tables.reasons.groups.at[i], decades);
 	for (int64_t decade = decades.min; decade <= decades.max; decade++)
 		svg_text(out,
 			 LEFT + (double)(decade - decades.min) * WIDTH /
@@ -128,7 +129,7 @@ int analysis_plot_write(const struct analysis *analysis, const char *path)
 		y += TITLE_HEIGHT;
 		vec_for_each(vcpu, &vm->vm->cpus) {
 			if (vcpu->selected)
-				draw_bar(out, y, vcpu->number, vm->times[vcpu->cpu]);
+				draw_bar(out, y, vcpu->number, vm->tables.times[vcpu->cpu]);
 			y += vcpu->selected ? BAR_PITCH : 0;
 		}
 		y = draw_reasons(out, y, analysis, vm);

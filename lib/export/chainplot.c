@@ -45,11 +45,11 @@ static int lane_of(struct plot *plot, size_t machine, int task)
 }
 
 /* Whether another thread or a handler had the CPU, and is worth a lane. */
-static bool has_culprit(const struct plot *plot, const struct chain_step *step)
+static bool has_culprit(const struct plot *plot, const struct step *step)
 {
 	return (step->state == STEP_RUNNABLE || step->state == STEP_INTERRUPTED) &&
-	       step->name != NO_NAME && step->cause == plot->explained->cause &&
-	       step->name == plot->explained->name;
+	       step->name != NO_NAME && step->cause == plot->explained->shares.at->step.cause &&
+	       step->name == plot->explained->shares.at->step.name;
 }
 
 static double x_of(const struct plot *plot, int64_t time)
@@ -86,7 +86,7 @@ static void draw_arrow(const struct plot *plot, double x, int from, int to)
 static void draw_pieces(struct plot *plot)
 {
 	double last_arrow = -ARROW_PITCH, drawn[LANES_MAX] = { 0 };
-	const struct chain_step *before = NULL;
+	const struct step *before = NULL;
 
 	vec_for_each(piece, &plot->explained->pieces) {
 		int lane = lane_of(plot, piece->machine, piece->task);
@@ -95,12 +95,11 @@ static void draw_pieces(struct plot *plot)
 		if (end - drawn[lane] >= 0.5) {
 			draw_bar(plot, lane, piece->time, piece->state);
 			if (has_culprit(plot, piece))
-				draw_bar(plot, lane_of(plot, 0, piece->name), piece->time,
-					 STEP_RUNNING);
+				draw_bar(plot, lane_of(plot, piece->machine, piece->name),
+					 piece->time, STEP_RUNNING);
 			drawn[lane] = end;
 		}
-		if (before && (before->machine != piece->machine || before->leg != piece->leg) &&
-		    lane != lane_of(plot, before->machine, before->task) &&
+		if (before && lane != lane_of(plot, before->machine, before->task) &&
 		    x - last_arrow >= ARROW_PITCH) {
 			draw_arrow(plot, x, lane_of(plot, before->machine, before->task), lane);
 			last_arrow = x;
@@ -112,7 +111,7 @@ static void draw_pieces(struct plot *plot)
 /* Each lane's longest step is named above it. */
 static void draw_labels(struct plot *plot)
 {
-	const struct chain_step *longest[LANES_MAX] = { NULL };
+	const struct step *longest[LANES_MAX] = { NULL };
 
 	vec_for_each(step, &plot->explained->steps) {
 		int lane = lane_of(plot, step->machine, step->task);
@@ -121,8 +120,8 @@ static void draw_labels(struct plot *plot)
 			longest[lane] = step;
 	}
 	for (int lane = 0; lane < plot->lane_count; lane++) {
-		const char *task = explanation_name(plot->explanation, plot->lanes[lane].task);
-		const struct chain_step *step = longest[lane];
+		const char *task = replay_name(plot->explanation->replay, plot->lanes[lane].task);
+		const struct step *step = longest[lane];
 		double x = step ? x_of(plot, step->time.min) : 0;
 		bool is_right = x > LEFT + WIDTH / 2.0;
 
@@ -149,7 +148,7 @@ static void draw_frame(const struct plot *plot)
 		 duration_text(span_width(episode->time), 0).text,
 		 seconds_text(episode->time.min).text);
 	svg_text(plot->out, 12, 44, SVG_LEFT, "%s",
-		 episode_text(plot->explanation, plot->explained).text);
+		 episode_text(plot->explanation->replay, plot->explained).text);
 	for (int tick = 0; tick <= TICKS; tick++) {
 		svg_box(plot->out, LEFT + WIDTH * tick / (double)TICKS, TOP - 16, 1,
 			bottom - TOP + 8, "#eeeeee");
@@ -175,8 +174,8 @@ int chain_plot_write(const struct explanation *explanation, const char *path)
 		vec_for_each(step, &plot.explained->steps) {
 			if ((step->machine == 0) == is_host)
 				lane_of(&plot, step->machine, step->task);
-			if (is_host && has_culprit(&plot, step))
-				lane_of(&plot, 0, step->name);
+			if ((step->machine == 0) == is_host && has_culprit(&plot, step))
+				lane_of(&plot, step->machine, step->name);
 		}
 	}
 	if (output_open(&output, path, OUTPUT_SVG, &explanation->replay->recording->inputs))

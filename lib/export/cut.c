@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Choosing the span that a cut must hold to give the answers of the whole. */
-#include "explain/episodes.h"
+#include "why/episodes.h"
 #include "export/cut.h"
 
 /* A CPU or a halted vCPU that has been as it is for longer tells its state by its next event. */
@@ -9,20 +9,22 @@
 /* How far to look for a guest's event on each side, without which check could confirm nothing. */
 #define GUEST_EVENT_REACH_NS (400 * NS_PER_MS)
 
+static int add_episode(void *context, const struct episode *episode)
+{
+	struct cut *cut = context;
+
+	if (!episode->is_unfinished)
+		cut->kept =
+			span_join(cut->kept, (struct span){ episode->origin, episode->time.max });
+	return 0;
+}
+
 /* So that explain finds the same episodes in the cut, each that reaches into it is kept whole. */
 static int add_episodes(struct replay *replay, struct cut *cut)
 {
-	for (enum episode_kind kind = EPISODE_WAKEUP; kind <= EPISODE_BLOCK; kind++) {
-		struct episodes episodes = { 0 };
-		int ret = episodes_find(&episodes, replay, NULL,
-					&(struct episode_query){ kind, .kept = 1 });
-
-		cut->kept = span_join(cut->kept, episodes.extent);
-		episodes_free(&episodes);
-		if (ret)
-			return -1;
-	}
-	return 0;
+	return episodes_find(&(struct episode_search){
+		replay, .kinds = 1U << EPISODE_WAKEUP | 1U << EPISODE_BLOCK, .found = add_episode,
+		.context = cut });
 }
 
 /* The time of the earliest event that the states at @now rest on. */
@@ -42,8 +44,9 @@ static int64_t states_origin(const struct replay *replay, int64_t now)
 		vec_for_each(cpu, &machine->cpus)
 			origin = MIN(origin, now - cpu->since <= QUIET_NS ? cpu->since : now);
 		vec_for_each(thread, &machine->threads) {
-			if (thread->state == THREAD_PREEMPTED || thread->state == THREAD_WOKEN)
-				origin = MIN(origin, thread->since);
+			if ((*thread)->state == THREAD_PREEMPTED ||
+			    (*thread)->state == THREAD_WOKEN)
+				origin = MIN(origin, (*thread)->since);
 		}
 	}
 	return origin;

@@ -3,7 +3,7 @@
 #ifndef EXPORT_PACKETS_H
 #define EXPORT_PACKETS_H
 
-#include "explain/explain.h"
+#include "why/explain.h"
 #include "export/protobuf.h"
 
 /* The fields of Perfetto's TracePacket. */

@@ -320,7 +320,8 @@ static int put_episodes(struct perfetto *perfetto, enum episode_kind kind)
 	struct explanation explanation;
 	int ret = explain(&explanation, perfetto->replay, &none, &query);
 
-	for (size_t rank = 0; !ret && rank < explanation.worst.count; rank++) {
+	for (size_t rank = 0;
+	     !ret && explanation.query.kind == kind && rank < explanation.worst.count; rank++) {
 		tracks_add_episode(&perfetto->tracks, &explanation, rank);
 		ret = flush(perfetto, &perfetto->tracks, FLUSH_BYTES);
 	}

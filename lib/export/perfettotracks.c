@@ -178,7 +178,7 @@ void tracks_add_outside_event(struct writer *out, const struct event_logs *logs,
 		 INSTANT);
 }
 
-static bool shares_lane(const struct chain_step *a, const struct chain_step *b)
+static bool shares_lane(const struct step *a, const struct step *b)
 {
 	return a->machine == b->machine && a->task == b->task;
 }
@@ -186,16 +186,16 @@ static bool shares_lane(const struct chain_step *a, const struct chain_step *b)
 /* Each thread has a lane, which is named after its first piece. One flow runs through every change
  * of lane. */
 static void put_pieces(struct writer *out, const struct explanation *explanation,
-		       const chain_steps_t *pieces, size_t number)
+		       const steps_t *pieces, size_t number)
 {
 	uint64_t parent = uuid_of(TRACK_OF_EPISODE, number, 0);
 
 	vec_for_each(piece, pieces) {
-		const struct chain_step *first = pieces->at;
+		const struct step *first = pieces->at;
 		bool is_joint = (piece > pieces->at && !shares_lane(piece - 1, piece)) ||
 				(piece < vec_last(pieces) && !shares_lane(piece, piece + 1));
-		struct short_text cause = cause_text(explanation, piece->cause, piece->name);
-		const char *task = explanation_name(explanation, piece->task);
+		struct short_text cause = cause_text(explanation->replay, piece);
+		const char *task = replay_name(explanation->replay, piece->task);
 		uint64_t lane;
 
 		while (!shares_lane(first, piece))
@@ -224,15 +224,15 @@ void tracks_add_episode(struct writer *out, const struct explanation *explanatio
 	const char *kind =
 		explanation->query.kind == EPISODE_BLOCK ? "slow block request" : "late wakeup";
 	uint64_t track = uuid_of(TRACK_OF_EPISODE, number, 0);
-	struct long_text cause = episode_text(explanation, explained);
+	struct long_text cause = episode_text(replay, explained);
 	char name[256];
 
 	snprintf(name, sizeof(name), "%s of %s: %s%s", kind,
 		 task_name(replay, episode->machine, &episode->task).text,
-		 episode->is_estimate ? "at most " : "",
+		 episode_is_estimate(episode) ? "at most " : "",
 		 duration_text(span_width(episode->time), 0).text);
-	describe(out, track, vm_track(replay, replay->machines.at[episode->machine].vm),
-		 DAT_CPUS_MAX + number, "%s %zu", kind, rank + 1);
+	describe(out, track, vm_track(replay, episode->vm), DAT_CPUS_MAX + number, "%s %zu", kind,
+		 rank + 1);
 	put_slice(out, &(struct track_event){ track, 0, episode->time, name,
 					      .annotations = { { "cause", cause.text } } });
 	put_pieces(out, explanation, &explained->pieces, number);

@@ -4,9 +4,9 @@
 #define EXPORT_PLOTS_H
 
 #include "check/pass.h"
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 #include "compare/compare.h"
-#include "explain/explain.h"
+#include "why/explain.h"
 
 #define PLOT_COLUMNS 210
 

@@ -360,8 +360,8 @@ static int take_writes(struct prober *prober, const struct session_cpu *probed)
 		vec_for_each(cpu, &prober->session.cpus) {
 			if (cpu->tid != write->tid)
 				continue;
-			if (session_add_step(cpu,
-					     (struct step){ write->host_raw, write->step_cycles }))
+			if (session_add_step(
+				    cpu, (struct tsc_step){ write->host_raw, write->step_cycles }))
 				return -1;
 			ret |= cpu == probed;
 		}

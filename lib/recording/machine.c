@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "dat/formats.h"
 #include "recording/machine.h"
 #include "session/session.h"
 
@@ -127,4 +128,41 @@ bool has_guest_prefix(const char *path, const char *host_path)
 	size_t stem = path_stem_length(basename(host_path));
 
 	return !strncmp(basename(path), basename(host_path), stem) && basename(path)[stem] == '-';
+}
+
+int vcpu_number_in(const char *thread_name)
+{
+	static const struct {
+		const char *before, *after;
+	} names[] = {
+		{ "CPU ", "/KVM" }, { "fc_vcpu ", "" }, { "vcpu", "" }, { "crosvm_vcpu", "" }
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *number = starts_with(thread_name, names[i].before)
+					     ? thread_name + strlen(names[i].before)
+					     : "";
+		size_t digits = strspn(number, "0123456789");
+
+		if (digits && digits <= 4 && !strcmp(number + digits, names[i].after))
+			return (int)strtol(number, NULL, 10);
+	}
+	return -1;
+}
+
+int machine_find_named_vcpus(const struct machine *machine, tids_t *tids)
+{
+	const char *text;
+	char *data = dat_load_text(machine->file, PART_CMDLINES, &text);
+	int ret = data ? 0 : -1;
+
+	for (char *rest = data ? data + (text - data) : NULL, *line;
+	     !ret && (line = strsep(&rest, "\n"));) {
+		long tid = strtol(line, &line, 10);
+
+		if (tid > 0 && tid <= INT32_MAX && *line && vcpu_number_in(line + 1) >= 0)
+			ret = vec_push(tids, (int32_t)tid);
+	}
+	free(data);
+	return ret;
 }

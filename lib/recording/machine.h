@@ -45,4 +45,12 @@ bool machine_is_half_committed(const struct machine *guest);
 /* Whether @path starts as trace-cmd's name for a guest of @host_path does. */
 bool has_guest_prefix(const char *path, const char *host_path);
 
+typedef VEC(int32_t) tids_t;
+
+/* The number in the name that a VMM gives a vCPU's thread; or -1 for any other name. */
+int vcpu_number_in(const char *thread_name);
+
+/* Append the threads that have such names, for a trace that has no KVM events to show them. */
+int machine_find_named_vcpus(const struct machine *machine, tids_t *tids);
+
 #endif

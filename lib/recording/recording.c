@@ -123,6 +123,7 @@ static int runs_guests(const struct machine *machine)
 		const char *processor, *exit;
 	} unsupported[] = { { "POWER", "kvm_guest_exit" }, { "s390", "kvm_s390_sie_exit" } };
 	int ret = has_event(machine, "kvm_exit");
+	tids_t vcpus = { 0 };
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(unsupported); i++) {
 		ret = has_event(machine, unsupported[i].exit);
@@ -131,6 +132,8 @@ static int runs_guests(const struct machine *machine)
 				"%s: %s's KVM events are not supported, only those of x86 and arm64",
 				machine->file->path, unsupported[i].processor);
 	}
+	ret = ret ?: machine_find_named_vcpus(machine, &vcpus) ?: vcpus.count > 0;
+	vec_free(&vcpus);
 	return ret;
 }
 

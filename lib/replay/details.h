@@ -18,6 +18,10 @@ enum detail_kind {
 /* For an MMIO access whose address the trace lacks. */
 #define NO_ADDRESS UINT64_MAX
 
+#define MSR_TSC_DEADLINE 0x6e0
+#define HYPERCALL_SEND_IPI 10
+#define HYPERCALL_SCHED_YIELD 11
+
 struct exit_detail {
 	enum detail_kind kind;
 	uint64_t value;
@@ -26,7 +30,8 @@ struct exit_detail {
 /* Whether the guest set its timer: the TSC deadline, or the x2APIC's initial count. */
 static inline bool detail_is_timer(struct exit_detail detail)
 {
-	return detail.kind == DETAIL_MSR && (detail.value == 0x6e0 || detail.value == 0x838);
+	return detail.kind == DETAIL_MSR &&
+	       (detail.value == MSR_TSC_DEADLINE || detail.value == 0x838);
 }
 
 /* Such as "MSR 0x6e0 (TSC_DEADLINE)"; empty for DETAIL_NONE. */

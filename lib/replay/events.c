@@ -6,10 +6,10 @@
 #define IN_BOTH (IN_HOST | IN_GUEST)
 
 /* clang-format off */
-#define INTERRUPT(name, role, ...) \
-	{ name "_entry", role, IN_HOST, name "_exit", { __VA_ARGS__ } }, \
-	{ name "_exit", ROLE_INTERRUPT_EXIT, IN_HOST, name "_entry", { NULL } }
-#define VECTOR(name) INTERRUPT(name, ROLE_VECTOR_ENTRY, NULL)
+#define INTERRUPT(name, role, exit_role, ...) \
+	{ name "_entry", role, IN_BOTH, name "_exit", { __VA_ARGS__ } }, \
+	{ name "_exit", exit_role, IN_BOTH, NULL, { NULL } }
+#define VECTOR(name) INTERRUPT(name, ROLE_VECTOR_ENTRY, ROLE_INTERRUPT_EXIT, NULL)
 
 static const struct event_row {
 	const char *name;
@@ -27,11 +27,11 @@ static const struct event_row {
 	{ "kvm_exit", ROLE_EXIT, IN_HOST, NULL, { "info1", "info2" } },
 	{ "kvm_userspace_exit", ROLE_USERSPACE, IN_HOST, NULL, { "reason" } },
 	{ "kvm_mmio", ROLE_MMIO, IN_HOST, NULL, { "gpa" } },
-	INTERRUPT("irq_handler", ROLE_IRQ_ENTRY, "irq", "name"),
-	INTERRUPT("softirq", ROLE_SOFTIRQ_ENTRY, "vec"),
+	INTERRUPT("irq_handler", ROLE_IRQ_ENTRY, ROLE_INTERRUPT_EXIT, "irq", "name"),
+	INTERRUPT("softirq", ROLE_SOFTIRQ_ENTRY, ROLE_SOFTIRQ_EXIT, "vec"),
 	{ "cpu_idle", ROLE_IDLE, IN_HOST, NULL, { "state" } },
 	{ "hrtimer_expire_entry", ROLE_TIMER, IN_BOTH, NULL, { "function", "hrtimer", "now" } },
-	{ "hrtimer_start", ROLE_TIMER_START, IN_GUEST, "hrtimer_expire_entry", { "hrtimer", "expires" } },
+	{ "hrtimer_start", ROLE_TIMER_START, IN_BOTH, NULL, { "hrtimer", "expires", "function" } },
 	{ "block_rq_issue", ROLE_BLOCK_ISSUE, IN_GUEST, "block_rq_complete", { "dev", "sector" } },
 	{ "block_rq_complete", ROLE_BLOCK_COMPLETE, IN_BOTH, NULL, { "dev", "sector" } },
 	{ "print", ROLE_MARKER, IN_BOTH, NULL, { "buf" } },
@@ -45,6 +45,8 @@ static const struct event_row {
 	{ "kvm_cpuid", ROLE_CPUID, IN_HOST, NULL, { "function" } },
 	{ "kvm_hypercall", ROLE_HYPERCALL, IN_HOST, NULL, { "nr" } },
 	{ "kvm_apic_accept_irq", ROLE_ACCEPT_IRQ, IN_HOST, NULL, { "apicid", "vec" } },
+	{ "kvm_msi_set_irq", ROLE_MSI, IN_HOST, NULL, { "data" } },
+	{ "kvm_apic_ipi", ROLE_IPI, IN_HOST, NULL, { "icr_low" } },
 	{ "nmi_handler", ROLE_NMI, IN_HOST, NULL, { "delta_ns" } },
 	VECTOR("local_timer"), VECTOR("reschedule"), VECTOR("call_function"),
 	VECTOR("call_function_single"), VECTOR("irq_work"), VECTOR("x86_platform_ipi"),
@@ -83,7 +85,9 @@ static int add_kind(struct event_kinds *kinds, struct tep_handle *tep, const str
 	if (vec_extend(&kinds->by_type, type + 1))
 		return -1;
 	kinds->by_type.at[type] = kinds->list.count;
-	kinds->roles |= 1U << row->role;
+	kinds->roles |= UINT64_C(1) << row->role;
+	kinds->has_timer_entry |= !strcmp(row->name, "local_timer_entry");
+	kinds->has_timer_exit |= !strcmp(row->name, "local_timer_exit");
 	return vec_push(&kinds->list, kind);
 }
 
@@ -97,7 +101,7 @@ int event_kinds_find(struct event_kinds *kinds, struct tep_handle *tep,
 		if (!(row->where & (is_host ? IN_HOST : IN_GUEST)) ||
 		    !was_seen(tep, types, row->name) ||
 		    (row->needs && !was_seen(tep, types, row->needs)) ||
-		    (row->role == ROLE_WAKING && kinds->roles & 1U << ROLE_WAKING))
+		    (row->role == ROLE_WAKING && kinds->roles & UINT64_C(1) << ROLE_WAKING))
 			continue;
 		if (add_kind(kinds, tep, row))
 			return -1;

@@ -23,14 +23,17 @@ enum event_role {
 	ROLE_CPUID, /* leaf */
 	ROLE_HYPERCALL, /* number */
 	ROLE_ACCEPT_IRQ, /* KVM's vCPU id, vector */
+	ROLE_MSI, /* data, whose low byte is the vector */
+	ROLE_IPI,
 	ROLE_IRQ_ENTRY, /* number, name */
 	ROLE_VECTOR_ENTRY,
 	ROLE_SOFTIRQ_ENTRY, /* number */
 	ROLE_INTERRUPT_EXIT,
+	ROLE_SOFTIRQ_EXIT,
 	ROLE_NMI, /* nanoseconds */
 	ROLE_IDLE, /* state */
 	ROLE_TIMER, /* function, timer, nanoseconds now */
-	ROLE_TIMER_START, /* timer, nanoseconds due */
+	ROLE_TIMER_START, /* timer, nanoseconds due, function */
 	ROLE_BLOCK_ISSUE, /* device, sector */
 	ROLE_BLOCK_COMPLETE, /* likewise */
 	ROLE_MARKER, /* text */
@@ -60,13 +63,14 @@ struct event_kind {
 struct event_kinds {
 	VEC(struct event_kind) list; /* the first has no role */
 	VEC(uint8_t) by_type; /* positions in the list */
-	uint32_t roles; /* a bit for each */
+	uint64_t roles; /* a bit for each */
+	bool has_timer_entry, has_timer_exit; /* of x86's vector */
 };
 
 /* The formats that the replay needs. Free the result with tep_free(). */
 struct tep_handle *event_formats_load(const struct dat_file *file);
 
-/* Of a guest, only what happens to its tasks counts. @kinds is zeroed. */
+/* @kinds is zeroed. */
 int event_kinds_find(struct event_kinds *kinds, struct tep_handle *tep,
 		     const struct event_types *types, bool is_host);
 void event_kinds_free(struct event_kinds *kinds);
@@ -82,6 +86,11 @@ static inline const struct event_kind *event_kind_of(const struct event_kinds *k
 static inline bool event_is_in_interrupt(const struct dat_event *event)
 {
 	return event->data[2] & (0x08 | 0x10);
+}
+
+static inline bool event_is_in_hardirq(const struct dat_event *event)
+{
+	return event->data[2] & 0x08;
 }
 
 static inline uint64_t event_field(const struct event_kind *kind, const struct dat_cursor *cursor,

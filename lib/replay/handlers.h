@@ -8,18 +8,35 @@
 typedef int handler_fn(struct replay *replay, const struct event_kind *kind,
 		       const struct lane *lane);
 
+/* tasks.c */
+struct thread *thread_of(struct replay *replay, size_t machine, int32_t pid);
+void threads_forget(struct replay *replay, size_t machine);
+bool is_tracing_task(const char *name);
+
 /* threads.c */
-handler_fn on_switch, on_waking, on_migration, on_timer_start, on_timer;
+handler_fn on_switch, on_waking, on_migration;
 int set_cpu_task(struct replay *replay, size_t machine, int cpu, struct cpu_state next);
 
-int threads_stop(struct replay *replay, size_t machine);
-void threads_forget(struct replay_machine *machine);
+/* No switch has said so, but an event shows that @pid is on the CPU. */
+int threads_learn_task(struct replay *replay, size_t machine, int cpu, int32_t pid);
 
 /* Nothing says any more who is on @cpu, or what a thread that is not on another is doing. */
 int threads_lose_track(struct replay *replay, size_t machine, int cpu);
 
 /* interrupts.c */
-handler_fn on_interrupt_entry, on_interrupt_exit, on_nmi, on_idle;
+handler_fn on_interrupt_entry, on_interrupt_exit, on_nmi, on_idle, on_lock, on_block_complete;
+handler_fn on_timer_start, on_timer;
+
+/* Start a slice for what the CPU does now. */
+int cpu_add_slice(struct replay *replay, size_t machine, int cpu);
+
+/* links.c */
+handler_fn on_injection;
+
+/* A hard interrupt begins. @irq_name is NO_NAME unless it is a device's. */
+void link_begin(struct replay *replay, const struct lane *lane, int name, int irq_name);
+struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, const struct slice *link,
+			  const struct thread *thread);
 
 /* vcpus.c */
 handler_fn on_entry, on_exit_event, on_userspace, on_wfx, on_detail;
@@ -27,18 +44,34 @@ int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread
 		    int cpu);
 int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu);
 int vcpu_wake(struct replay *replay, struct replay_vcpu *vcpu);
-int vcpu_migrate(struct replay *replay, struct replay_vcpu *vcpu, int cpu);
 
 /* Its thread runs host code, whether or not a kvm_exit has said so yet. */
 int vcpu_leave_guest(struct replay *replay, struct replay_vcpu *vcpu);
 int vcpu_lose_track(struct replay *replay, struct replay_vcpu *vcpu);
 int vcpu_stop(struct replay *replay, struct replay_vcpu *vcpu);
 
+/* run.c: free all that a run has built up. */
+void replay_forget(struct replay *replay);
+
+/* vms.c */
+int vms_find(struct replay *replay, const struct pass *pass);
+
 static inline struct cpu_state unknown_run(int32_t pid)
 {
-	return (struct cpu_state){ .task.pid = pid, .prio = PRIO_UNKNOWN, .idle_state = -1 };
+	return (struct cpu_state){ .task.pid = pid, .prio = PRIO_UNKNOWN };
 }
 
-int vms_find(struct replay *replay, const struct pass *pass);
+static inline struct cpu_history *history_of(const struct replay *replay, const struct lane *lane)
+{
+	return &replay->machines.at[lane->tag].histories.at[lane->cursor.cpu];
+}
+
+static inline bool function_is(const struct replay_machine *machine, enum function first,
+			       enum function end, uint64_t address)
+{
+	while (first < end && !dat_symbol_holds(&machine->functions[first], address))
+		first++;
+	return first < end;
+}
 
 #endif

@@ -18,6 +18,8 @@ enum exit_class {
 	EXIT_OTHER,
 	EXIT_HALT,
 	EXIT_PAUSE, /* the guest spins */
+	EXIT_SMI,
+	EXIT_MSR_WRITE, /* on AMD, a read too */
 	EXIT_PORT,
 	EXIT_MMIO,
 	EXIT_MEMORY,

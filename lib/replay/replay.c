@@ -29,7 +29,8 @@ static int add_machine(struct replay *replay, const struct machine *recorded,
 		.span = SPAN_EMPTY,
 	};
 	if (!machine->tep || event_kinds_find(&machine->kinds, machine->tep, types, is_host) ||
-	    vec_extend(&machine->cpus, recorded->file->cpu_count))
+	    vec_extend(&machine->cpus, recorded->file->cpu_count) ||
+	    vec_extend(&machine->histories, recorded->file->cpu_count))
 		return -1;
 	return dat_load_names(recorded->file, machine->tep, PART_CMDLINES);
 }
@@ -95,6 +96,7 @@ int replay_open(struct replay *replay, const struct pass *pass, const struct fil
 			  replay->machines.at[0].tep);
 	if (vms_find(replay, pass))
 		return -1;
+	replay->records_msrs = replay_was_recorded(replay, 0, ROLE_MSR, "kvm_msr");
 	if (replay->reasons.layout == LAYOUT_UNKNOWN && replay_has(replay, 0, ROLE_EXIT) &&
 	    replay->vms.count &&
 	    note(&replay->notes,
@@ -112,6 +114,72 @@ bool replay_was_recorded(const struct replay *replay, size_t index, enum event_r
 
 	return replay_has(replay, index, role) || stored_has_silent_event(stored, event) ||
 	       (stored_is_own_recording(stored) && dat_event_type(machine->tep, event) >= 0);
+}
+
+/* From the facts, or else from trace-cmd's "Linux NAME RELEASE MACHINE". */
+static int kernel_of(const struct replay *replay, const struct replay_machine *machine)
+{
+	const char *name = machine == replay->machines.at ? "" : machine->recorded->name;
+	struct long_text release =
+		fact_text(facts_find(&replay->facts, name, "machine", ""), "kernel");
+	char *at = release.text;
+	long major;
+
+	vec_for_each(option, &machine->recorded->file->options) {
+		if (option->id != OPTION_UNAME || *at)
+			continue;
+		text_clean(release.text, sizeof(release.text), (const char *)option->data,
+			   option->size);
+		for (int word = 0; word < 2 && strchr(at, ' '); word++)
+			at = strchr(at, ' ') + 1;
+	}
+	major = strtol(at, &at, 10);
+	return *at == '.' && major > 0 && major < 100
+		       ? (int)(major * 100 + strtol(at + 1, NULL, 10) % 100)
+		       : 0;
+}
+
+int replay_find_functions(struct replay *replay)
+{
+	static const char *const names[FUNCTIONS] = {
+		"hrtimer_wakeup",
+		"sched_cfs_period_timer",
+		"sched_rt_period_timer",
+		"dl_task_timer",
+		[FUNCTION_FIRST_LOCK] = "queued_spin_lock_slowpath",
+		"native_queued_spin_lock_slowpath",
+		"__pv_queued_spin_lock_slowpath",
+		"kvm_wait",
+		[FUNCTION_FIRST_IPI] = "smp_call_function_many_cond",
+		"smp_call_function_many",
+		"smp_call_function_single",
+	};
+
+	vec_for_each(machine, &replay->machines) {
+		size_t index = machine - replay->machines.at;
+
+		if (machine->vm && !machine->vm->selected)
+			continue;
+		for (int function = 0; function < FUNCTIONS; function++)
+			machine->functions[function] =
+				(struct dat_symbol){ .name = names[function] };
+		if (dat_find_symbols(machine->recorded->file, machine->functions, FUNCTIONS) < 0)
+			return -1;
+		for (int function = FUNCTION_FIRST_LOCK; function < FUNCTIONS; function++)
+			machine->has_symbols |= machine->functions[function].start != 0;
+		machine->kernel = kernel_of(replay, machine);
+		machine->shows_timers =
+			replay_has(replay, index, ROLE_TIMER) &&
+			replay_was_recorded(replay, index, ROLE_TIMER_START, "hrtimer_start");
+		machine->shows_interrupts =
+			replay_has(replay, index, ROLE_INTERRUPT_EXIT) &&
+			replay_was_recorded(replay, index, ROLE_SOFTIRQ_ENTRY, "softirq_entry");
+	}
+	replay->shows_injections =
+		replay_was_recorded(replay, 0, ROLE_MSI, "kvm_msi_set_irq") ||
+		replay_was_recorded(replay, 0, ROLE_ACCEPT_IRQ, "kvm_apic_accept_irq");
+	replay->has_smt_off = !fact_number(facts_find(&replay->facts, "", "machine", ""), "smt", 1);
+	return 0;
 }
 
 int replay_load_symbols(struct replay *replay)
@@ -151,11 +219,12 @@ struct short_text replay_duration_text(const struct replay *replay, int64_t dura
 void replay_close(struct replay *replay)
 {
 	dat_stream_close(&replay->stream);
+	replay_forget(replay);
 	vec_for_each(machine, &replay->machines) {
 		tep_free(machine->tep);
 		event_kinds_free(&machine->kinds);
 		vec_free(&machine->cpus);
-		threads_forget(machine);
+		vec_free(&machine->histories);
 	}
 	vec_free(&replay->machines);
 	vec_for_each(vm, &replay->vms) {
@@ -171,11 +240,9 @@ void replay_close(struct replay *replay)
 	index_free(&replay->process_by_tid);
 	vec_free(&replay->vcpus);
 	index_free(&replay->vcpu_by_tid);
-	vec_for_each(history, &replay->histories)
-		history_free(history);
-	vec_free(&replay->histories);
 	vec_free(&replay->latest_vcpus);
-	names_free(&replay->interrupts);
+	names_free(&replay->names);
+	index_free(&replay->exit_names);
 	exit_reasons_close(&replay->reasons);
 	notes_free(&replay->notes);
 }

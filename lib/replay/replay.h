@@ -10,8 +10,54 @@
 #include "dat/stream.h"
 #include "facts/facts.h"
 #include "replay/events.h"
-#include "replay/history.h"
 #include "replay/reasons.h"
+#include "replay/track.h"
+
+#define PRIO_UNKNOWN INT16_MIN
+#define PRIO_FAIR 100 /* lower ones are real-time */
+#define INTERRUPT_DEPTH 4
+
+static inline bool prio_is_realtime(int prio)
+{
+	return prio != PRIO_UNKNOWN && prio < PRIO_FAIR;
+}
+
+struct task {
+	int32_t pid; /* or NO_PID */
+	char comm[COMM_SIZE]; /* as traced: it may be empty, unterminated or hostile */
+};
+
+/* Who is on a CPU of the host or of a guest. */
+struct cpu_state {
+	struct task task;
+	int16_t prio;
+	int64_t since;
+};
+
+/* What else that CPU is doing, and has done. */
+struct cpu_history {
+	struct track track;
+	uint16_t task_flags;
+	int16_t idle_state; /* the latest since the switch, or -1 */
+	struct handler {
+		int16_t name;
+		uint16_t flags;
+	} handlers[INTERRUPT_DEPTH]; /* that are open */
+	int depth;
+	int64_t spinning_since; /* on a lock */
+	int64_t interrupted_since; /* by the outermost of them */
+	struct slice link; /* for what the latest interrupt wakes, while that lasts */
+	int64_t link_proven; /* the interrupt was certainly raised by then */
+	int64_t took_interrupts; /* none that came before this was still pending after it */
+	int64_t last_event, page_start;
+	uint64_t page;
+	struct {
+		int64_t now_ns, time;
+	} batch; /* of timers that one interrupt runs: the clock's reading, and its first expiry */
+	bool is_after_expiry; /* so a wakeup is that timer's */
+	int64_t timer_due, timer_started;
+	bool lacks_pages; /* by the kernel's count of its events */
+};
 
 enum vcpu_state {
 	STATE_IN_GUEST,
@@ -40,23 +86,25 @@ struct thread {
 	int64_t since;
 	int64_t woken_early; /* when, if it was */
 	struct wakeup {
-		int64_t due; /* its timer's expiry, or else the wakeup itself */
-		int64_t slept,
-			origin; /* when it went to sleep, and the first event that tells of this */
-		int cpu; /* of the waker */
-		bool has_timer, is_estimate;
+		int64_t earliest, likely,
+			proven; /* when it may, did probably, and must have been due */
+		int64_t origin; /* of the first event that tells of this */
 	} wakeup; /* the latest */
-	struct {
-		uint64_t address;
-		int64_t due_ns; /* in the clock of the timer */
-		int64_t started;
-	} timer; /* the latest that it started */
+	struct track track;
+	bool has_sleep_timer; /* it has started one in this run, so it is on its way to sleep */
 	int prio;
 	int cpu; /* where it runs, or last ran or was sent; or -1 */
-	bool has_moved; /* at the end of a wait: to another CPU, and no event said when */
 	bool is_woken_early; /* a wakeup came before the switch that put it to sleep */
 	bool serves_tracer;
 	struct replay_vcpu *vcpu; /* or NULL */
+
+	/* replay_describe() fills these. */
+	int name; /* in the replay's names; NO_NAME until then */
+	const struct vm *owner; /* of a host thread, or NULL */
+	bool is_tracer, is_wanted; /* by the filter */
+	bool is_owner_guessed, carries_io;
+	int64_t throttled_ns; /* by its cgroups' counters, over the whole recording; or -1 */
+	bool is_housekeeping; /* a kernel thread that is real-time only to come before fair ones */
 };
 
 struct vm_exit {
@@ -70,6 +118,7 @@ struct vm_exit {
 
 struct replay_vcpu {
 	struct vm *vm;
+	size_t position; /* in the replay */
 	int cpu; /* its position in its VM */
 	int number; /* as users know it; without a file, from the host's trace */
 	int32_t tid;
@@ -79,15 +128,17 @@ struct replay_vcpu {
 
 	enum vcpu_state state, running_state; /* the second is what it resumes on a CPU */
 	int64_t since;
-	int64_t awake_since; /* when its latest halt stopped being one */
-	bool woke_unseen; /* that was at some time in a preemption, which started then */
+	struct track
+		track; /* in the guest, or in which exit. Its thread's track says whether it ran. */
+	struct thread *thread; /* once an event has told of it */
+	struct span held_up; /* the latest time in which the guest wanted to run, and did not */
+	int64_t wanted_since; /* that, in its open exit; TIME_LIMIT while it halts */
+	bool may_be_idle; /* it was preempted as it polled, so that time is a guess */
+	bool has_sent_ipi;
+	unsigned int needless_pauses; /* in a row, while no sibling was kept from running */
 	int64_t left_guest; /* on some kernels, interrupts and switches come before kvm_exit */
 	bool on_cpu;
-	bool has_moved; /* as its thread has */
-	int prio;
-	bool is_blocked; /* off its CPU in state D */
 	int host_cpu; /* where it runs, or last ran or was sent; or -1 */
-	int wait_cpu; /* where the wait that is ending was spent; or -1 */
 	struct vm_exit exit;
 	struct table_reader *table; /* with @all_formats, if it has a file and is selected */
 	void *user;
@@ -96,6 +147,7 @@ struct replay_vcpu {
 struct vm {
 	char name[256]; /* its file's; without one, its own */
 	char title[256]; /* for sentences: its own name, where its file has only a CID */
+	bool is_guessed; /* which threads are its vCPUs */
 	int32_t pid; /* of its VMM, if the facts say; or 0 */
 	const struct guest_evidence *guest; /* NULL without a file */
 	size_t machine; /* 0 without a file */
@@ -103,6 +155,24 @@ struct vm {
 	VEC(struct replay_vcpu) cpus;
 	struct span span; /* that its file shares with the host's */
 	const struct verdict *verdict; /* NULL without a file */
+
+	VEC(struct injection {
+		struct slice link;
+		int vector;
+		int irq_name; /* that it has been seen to raise, or NO_NAME */
+		bool is_pending;
+	}) injections; /* of devices: one for each vector */
+};
+
+/* The kernel functions that tell what a timer is for, or what a guest spins on. */
+enum function {
+	FUNCTION_SLEEP_TIMER,
+	FUNCTION_CFS_REFILL,
+	FUNCTION_RT_REFILL,
+	FUNCTION_FAIR_SERVER,
+	FUNCTION_FIRST_LOCK,
+	FUNCTION_FIRST_IPI = FUNCTION_FIRST_LOCK + 4,
+	FUNCTIONS = FUNCTION_FIRST_IPI + 3,
 };
 
 /* The host is machine 0, and the guests follow in the order of the recording. */
@@ -113,13 +183,21 @@ struct replay_machine {
 	struct span span; /* of its events */
 	struct event_kinds kinds;
 	VEC(struct cpu_state) cpus;
-	VEC(struct expiry {
-		uint64_t address;
-		int64_t now_ns, time;
-	}) expiries; /* of the latest timer on each CPU of a guest */
-	VEC(struct dat_cursor)
-	scouts; /* for each CPU, once needed: at the switch that ends its run */
-	VEC(struct thread) threads;
+	VEC(struct cpu_history) histories; /* for each CPU */
+	VEC(struct timer {
+		int64_t expires_ns; /* in its own clock; 0 once it has expired */
+		int64_t started;
+		int32_t pid; /* that sleeps on it, or NO_PID */
+	}) timers;
+	struct index timer_by_address;
+	struct dat_symbol functions[FUNCTIONS];
+	bool has_symbols; /* of the functions that spin */
+	bool shows_timers; /* their starts and their expiries */
+	bool shows_interrupts; /* hard and soft ones */
+	int64_t refilled; /* when a timer last gave throttled tasks their CPU time back */
+	int kernel; /* major * 100 + minor, or 0 */
+	span_set_t lost; /* of a guest: where its events are missing */
+	VEC(struct thread *) threads;
 	struct index thread_by_pid;
 };
 
@@ -138,12 +216,15 @@ struct replay_hooks {
 	int (*exit_ends)(void *context, struct replay_vcpu *vcpu, int64_t time);
 	/* The task that cpu_state still shows leaves that CPU. */
 	int (*task_leaves)(void *context, size_t machine, int cpu, int64_t time);
-	/* A thread's wait for a CPU ends on @cpu: it gets it, or is moved away from it. */
-	int (*wait_ends)(void *context, size_t machine, const struct thread *thread, int cpu);
-	/* A thread leaves the state that it still shows. */
-	int (*thread_state_ends)(void *context, size_t machine, const struct thread *thread);
+	/* A thread that is still shown as runnable gets its CPU; or its timer fires before it
+	 * sleeps. */
+	int (*wait_ends)(void *context, size_t machine, const struct thread *thread);
+	/* The outermost handler on a CPU has returned. */
+	int (*interrupt_ends)(void *context, size_t machine, int cpu);
 	/* The current event has a role, and has been applied. */
 	int (*event)(void *context, const struct event_kind *kind, const struct lane *lane);
+	/* The host's trace ends, and the states still show what was going on. */
+	int (*host_ends)(void *context);
 };
 
 struct replay {
@@ -159,7 +240,9 @@ struct replay {
 	struct facts facts;
 	struct index process_by_tid; /* the VMM that each thread works for, by the facts */
 	struct exit_reasons reasons;
-	struct names interrupts;
+	struct names names; /* of tasks, interrupts and exits */
+	struct index exit_names;
+	bool records_msrs, shows_injections, has_smt_off;
 	notes_t notes;
 
 	/* While it runs */
@@ -167,7 +250,9 @@ struct replay {
 	void *context;
 	struct dat_stream stream;
 	VEC(struct replay_vcpu *) latest_vcpus; /* on each host CPU, to spare most lookups */
-	VEC(struct history) histories; /* of the host's CPUs */
+	struct track_memory tracks;
+	uint64_t events_to_trim; /* until tracks.needed_since is worked out again */
+	int64_t oldest_opening; /* of the episodes that a consumer follows itself, or TIME_LIMIT */
 	struct cpu_state coming; /* while a task leaves a CPU, the next one */
 	struct replay_vcpu
 		*event_vcpu; /* whose thread made the current event of the host, or NULL */
@@ -176,6 +261,7 @@ struct replay {
 	size_t next_hole;
 	int64_t next_hole_time; /* its start, or INT64_MAX */
 	int64_t unseen_until;
+	int64_t host_end; /* until it has been passed */
 	bool goes_back; /* some CPU's shown times may */
 };
 
@@ -206,7 +292,7 @@ int replay_stop(struct replay *replay);
 /* Whether the machine's trace holds events of that role. */
 static inline bool replay_has(const struct replay *replay, size_t machine, enum event_role role)
 {
-	return replay->machines.at[machine].kinds.roles & 1U << role;
+	return replay->machines.at[machine].kinds.roles >> role & 1;
 }
 
 /* The same; but an event that our own record added counts even if it never fired. */
@@ -250,14 +336,6 @@ static inline struct replay_vcpu *replay_guest_vcpu(const struct replay *replay,
 	return vm && (size_t)cpu < vm->cpus.count ? &vm->cpus.at[cpu] : NULL;
 }
 
-/* @cpu may be -1. */
-static inline struct interrupt_walk replay_interrupts(const struct replay *replay, int cpu)
-{
-	static const struct history none;
-
-	return interrupts_from(cpu < 0 ? &none : &replay->histories.at[cpu], replay->time);
-}
-
 static inline const struct event_kind *replay_event_kind(const struct replay *replay)
 {
 	const struct lane *lane = replay->stream.current;
@@ -292,21 +370,41 @@ bool filter_takes_event(const struct replay *replay);
 /* The task that made the current event. */
 struct task replay_event_task(const struct replay *replay);
 
-/* Read ahead, to give a guest CPU's task the name that it will leave with. */
-int replay_settle_name(struct replay *replay, size_t machine, int cpu);
+/* NULL if it has not been seen. A thread is valid until the next event. */
+static inline struct thread *replay_find_thread(const struct replay *replay, size_t index,
+						int32_t pid)
+{
+	const struct replay_machine *machine = &replay->machines.at[index];
+	size_t at = index_find(&machine->thread_by_pid, pid);
 
-/* NULL if it has not been seen. The result is valid until the next event. */
-struct thread *replay_find_thread(const struct replay *replay, size_t machine, int32_t pid);
+	return at == INDEX_NONE ? NULL : machine->threads.at[at];
+}
 
-/* With the name that it last had. */
-struct task replay_host_task(const struct replay *replay, int32_t pid);
+/* Any thread, also the idle task and NO_PID, with its name and its owner. NULL after a failure. */
+const struct thread *replay_describe(struct replay *replay, size_t machine, int32_t pid);
 
-struct task event_woken_task(const struct event_kind *kind, const struct dat_cursor *cursor);
+/* Give a thread the name that something other than the trace has for it, unless it has one. */
+int replay_name_task(struct replay *replay, size_t machine, const struct task *task);
 
-/* What a vCPU that sleeps in the midst of an exit waits for, or NULL. */
-const char *vcpu_awaits(const struct replay_vcpu *vcpu);
+/* What the current event owes to a thread or an interrupt, as the link of a sleep that it ends. */
+struct slice replay_link(struct replay *replay, const struct lane *lane);
 
-bool is_tracing_task(const char *name);
+/* The name of an exit with its detail, such as "io port 0x71"; or -1. */
+int replay_exit_name(struct replay *replay, const struct vm *vm, int reason,
+		     struct exit_detail detail);
+
+/* Look the functions up, without which timers and spins are not told apart. */
+int replay_find_functions(struct replay *replay);
+
+static inline bool replay_is_guest(const struct replay *replay, size_t machine)
+{
+	return machine || replay->recording->is_guest_alone;
+}
+
+static inline const char *replay_name(const struct replay *replay, int name)
+{
+	return name == NO_NAME ? NULL : names_text(&replay->names, name);
+}
 
 const char *state_name(enum vcpu_state state);
 

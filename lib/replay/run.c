@@ -2,6 +2,12 @@
 /* Running a replay: each event in time order, to its handler. */
 #include "replay/handlers.h"
 
+/* Past this many, all are forgotten, so that a trace with many short tasks takes no more memory. */
+#define THREADS_MAX 32768
+
+/* Working out which slices are still needed visits every thread, so it is done this seldom. */
+#define EVENTS_PER_TRIM 1024
+
 static handler_fn *const handlers[ROLE_COUNT] = {
 	[ROLE_SWITCH] = on_switch,
 	[ROLE_WAKING] = on_waking,
@@ -19,6 +25,13 @@ static handler_fn *const handlers[ROLE_COUNT] = {
 	[ROLE_VECTOR_ENTRY] = on_interrupt_entry,
 	[ROLE_SOFTIRQ_ENTRY] = on_interrupt_entry,
 	[ROLE_INTERRUPT_EXIT] = on_interrupt_exit,
+	[ROLE_SOFTIRQ_EXIT] = on_interrupt_exit,
+	[ROLE_ACCEPT_IRQ] = on_injection,
+	[ROLE_MSI] = on_injection,
+	[ROLE_IPI] = on_injection,
+	[ROLE_LOCK_BEGIN] = on_lock,
+	[ROLE_LOCK_END] = on_lock,
+	[ROLE_BLOCK_COMPLETE] = on_block_complete,
 	[ROLE_NMI] = on_nmi,
 	[ROLE_IDLE] = on_idle,
 	[ROLE_TIMER] = on_timer,
@@ -31,15 +44,44 @@ static bool tells_states(const struct replay *replay, const struct lane *lane)
 	       (lane->tag ? lane->cursor.file->buffers.at : replay->host->buffer);
 }
 
+static int lose_guest_events(struct replay *replay, const struct lane *lane, struct span time)
+{
+	struct replay_machine *guest = &replay->machines.at[lane->tag];
+
+	/* A buffer that has wrapped starts with a loss. */
+	if (time.min >= guest->span.min && span_set_add(&guest->lost, time))
+		return -1;
+	return threads_lose_track(replay, lane->tag, (int)lane->cursor.cpu);
+}
+
 /* The host's losses are among its holes. */
 static int on_loss(void *context, const struct lane *lane, struct span host_raw)
 {
 	struct replay *replay = context;
 
-	(void)host_raw;
 	if (!lane->shift || !tells_states(replay, lane))
 		return 0;
-	return threads_lose_track(replay, lane->tag, (int)lane->cursor.cpu);
+	return lose_guest_events(replay, lane,
+				 (struct span){ host_raw.min == -TIME_LIMIT
+							? -TIME_LIMIT
+							: replay_time(replay, host_raw.min),
+						replay_time(replay, host_raw.max) });
+}
+
+/* Where a guest's CPU lacks events, a page break that is long enough for half a page may hide some.
+ */
+static int turn_page(struct replay *replay, const struct lane *lane, struct cpu_history *history)
+{
+	struct span pause = { history->last_event, replay->time };
+	bool may_hide_page =
+		history->page && span_width(pause) > (pause.min - history->page_start) / 2;
+
+	history->page = lane->cursor.pages_read;
+	history->page_start = replay->time;
+	if (!may_hide_page)
+		return 0;
+	track_latest(&history->track, 0)->state = STEP_UNKNOWN;
+	return lose_guest_events(replay, lane, pause);
 }
 
 static void find_next_hole(struct replay *replay, size_t index)
@@ -82,24 +124,72 @@ static inline struct replay_vcpu *vcpu_behind(struct replay *replay,
 	return *latest;
 }
 
+/* A wakeup reaches back to its timer, and so to where its CPU last did anything else. */
+static void trim_tracks(struct replay *replay)
+{
+	int64_t since = MIN(replay->time, replay->oldest_opening);
+
+	replay->events_to_trim = EVENTS_PER_TRIM;
+	for (size_t index = 0; index < replay->machines.count; index++) {
+		struct replay_machine *machine = &replay->machines.at[index];
+
+		if (machine->threads.count > THREADS_MAX)
+			threads_forget(replay, index);
+		replay->events_to_trim += machine->threads.count + machine->cpus.count;
+		vec_for_each(thread, &machine->threads) {
+			if ((*thread)->state == THREAD_WOKEN ||
+			    (*thread)->state == THREAD_PREEMPTED)
+				since = MIN(since, (*thread)->wakeup.likely);
+		}
+		vec_for_each(history, &machine->histories) {
+			if (machine->vm && machine->vm->selected &&
+			    history->last_event < machine->span.max &&
+			    history->last_event > -TIME_LIMIT)
+				since = MIN(since, history->depth ? history->interrupted_since
+								  : history->last_event);
+		}
+	}
+	vec_for_each(vcpu, &replay->vcpus) {
+		if ((*vcpu)->state != STATE_UNKNOWN && (*vcpu)->state != STATE_HALTED)
+			since = MIN(since, (*vcpu)->state == STATE_IN_GUEST ? (*vcpu)->since
+									    : (*vcpu)->left_guest);
+	}
+	replay->tracks.needed_since = since;
+}
+
 static inline int apply_event(struct replay *replay, const struct lane *lane)
 {
 	const struct replay_machine *machine = &replay->machines.at[lane->tag];
 	const struct dat_cursor *cursor = &lane->cursor;
 	const struct event_kind *kind = event_kind_of(&machine->kinds, &cursor->event);
+	struct cpu_history *history = history_of(replay, lane);
 
+	if (!replay->events_to_trim--)
+		trim_tracks(replay);
+	if (history->lacks_pages && cursor->pages_read != history->page &&
+	    turn_page(replay, lane, history))
+		return -1;
 	/* After a loss, the first event tells who runs. Otherwise its task may be the one that
 	 * left. */
 	if (machine->cpus.at[cursor->cpu].task.pid == NO_PID &&
 	    replay_has(replay, lane->tag, ROLE_SWITCH) &&
-	    set_cpu_task(replay, lane->tag, (int)cursor->cpu,
-			 unknown_run(dat_event_pid(&cursor->event, cursor->big_endian))))
+	    threads_learn_task(replay, lane->tag, (int)cursor->cpu,
+			       dat_event_pid(&cursor->event, cursor->big_endian)))
 		return -1;
+	if (!kind->role)
+		return 0;
+	/* What an interrupt raises lasts through the softirqs after it, and what a timer wakes
+	 * follows it at once. */
+	if (!history->depth && kind->role != ROLE_SOFTIRQ_ENTRY &&
+	    !event_is_in_interrupt(&cursor->event))
+		history->link.link = LINK_NONE;
+	history->is_after_expiry &= kind->role == ROLE_WAKING || kind->role == ROLE_BLOCK_COMPLETE;
 	replay->event_vcpu = lane->tag ? NULL : vcpu_behind(replay, cursor);
-	if (handlers[kind->role] && handlers[kind->role](replay, kind, lane))
+	if ((handlers[kind->role] && handlers[kind->role](replay, kind, lane)) ||
+	    (replay->hooks.event && replay->hooks.event(replay->context, kind, lane)))
 		return -1;
-	return kind->role && replay->hooks.event ? replay->hooks.event(replay->context, kind, lane)
-						 : 0;
+	history->last_event = replay->time;
+	return 0;
 }
 
 int replay_peek(struct replay *replay)
@@ -111,6 +201,24 @@ int replay_peek(struct replay *replay)
 	return ret;
 }
 
+/* A guest's trace may go on after the host's, and nothing then says what its vCPUs do. */
+static int pass_host_end(struct replay *replay)
+{
+	replay->time = MAX(replay->time, replay->host_end);
+	replay->host_end = TIME_LIMIT;
+	if (replay->hooks.host_ends && replay->hooks.host_ends(replay->context))
+		return -1;
+	vec_for_each(vcpu, &replay->vcpus) {
+		if (vcpu_lose_track(replay, *vcpu))
+			return -1;
+	}
+	for (size_t cpu = 0; cpu < replay->machines.at[0].cpus.count; cpu++) {
+		if (threads_lose_track(replay, 0, (int)cpu))
+			return -1;
+	}
+	return 0;
+}
+
 int replay_apply(struct replay *replay)
 {
 	const struct lane *lane = replay->stream.current;
@@ -119,23 +227,69 @@ int replay_apply(struct replay *replay)
 		if (enter_hole(replay))
 			return -1;
 	}
+	if (replay->event_time > replay->host_end && pass_host_end(replay))
+		return -1;
 	replay->time = MAX(replay->time, replay->event_time);
 	return tells_states(replay, lane) ? apply_event(replay, lane) : 0;
+}
+
+static int find_lacking_cpus(struct replay_machine *machine)
+{
+	const struct dat_file *file = machine->recorded->file;
+	const struct guest_timeline *timeline = machine->vm->guest->timeline;
+	cpustats_t stats = { 0 };
+	int ret = dat_read_cpustats(file, file->buffers.at, &stats);
+
+	vec_for_each(stat, &stats) {
+		uint64_t count = stat->cpu < timeline->cpus.count
+					 ? timeline->cpus.at[stat->cpu].event_count
+					 : 0;
+
+		/* What the recorder left unread at its end leaves no gap. */
+		if (count && stat->cpu < machine->histories.count && !file->window.host)
+			machine->histories.at[stat->cpu].lacks_pages =
+				count < stat->read + stat->entries && count != stat->read;
+	}
+	vec_free(&stats);
+	return ret;
+}
+
+void replay_forget(struct replay *replay)
+{
+	vec_for_each(machine, &replay->machines) {
+		threads_forget(replay, machine - replay->machines.at);
+		vec_for_each(history, &machine->histories) {
+			track_free(&history->track, &replay->tracks);
+			*history = (struct cpu_history){ .idle_state = -1,
+							 .last_event = -TIME_LIMIT,
+							 .took_interrupts = machine->span.min };
+		}
+		vec_free(&machine->timers);
+		index_free(&machine->timer_by_address);
+		vec_free(&machine->lost);
+		machine->refilled = -TIME_LIMIT;
+	}
+	vec_for_each(vm, &replay->vms) {
+		vec_free(&vm->injections);
+		vec_for_each(vcpu, &vm->cpus)
+			track_free(&vcpu->track, &replay->tracks);
+	}
 }
 
 static int add_lanes(struct replay *replay, size_t index, bool all_buffers)
 {
 	struct replay_machine *machine = &replay->machines.at[index];
 	const struct dat_file *file = machine->recorded->file;
-	bool is_guest = index || replay->recording->is_guest_alone;
+	bool is_guest = replay_is_guest(replay, index);
 
 	vec_for_each(cpu_state, &machine->cpus) {
 		*cpu_state = unknown_run(NO_PID);
 		cpu_state->since = machine->span.min;
 	}
-	threads_forget(machine);
 	if (index && !machine->vm->selected)
 		return 0;
+	if (index && file->buffers.count && find_lacking_cpus(machine))
+		return -1;
 	vec_for_each(buffer, &file->buffers) {
 		if ((all_buffers || buffer == (index ? file->buffers.at : replay->host->buffer)) &&
 		    dat_stream_add(&replay->stream, file, buffer,
@@ -162,13 +316,13 @@ int replay_start(struct replay *replay, const struct replay_hooks *hooks, void *
 
 		vcpu->state = vcpu->running_state = STATE_UNKNOWN;
 		vcpu->on_cpu = false;
-		vcpu->prio = PRIO_UNKNOWN;
-		vcpu->host_cpu = vcpu->wait_cpu = vcpu->exit.reason = -1;
+		vcpu->host_cpu = vcpu->exit.reason = -1;
+		vcpu->held_up = span_of(-TIME_LIMIT);
 	}
-	vec_for_each(history, &replay->histories)
-		history_free(history);
-	if (vec_extend(&replay->histories, replay->machines.at[0].cpus.count) ||
-	    vec_extend(&replay->latest_vcpus, replay->histories.count))
+	replay_forget(replay);
+	replay->tracks.needed_since = -TIME_LIMIT;
+	replay->oldest_opening = TIME_LIMIT;
+	if (vec_extend(&replay->latest_vcpus, replay->machines.at[0].cpus.count))
 		return -1;
 	for (size_t machine = 0; machine < replay->machines.count; machine++) {
 		if (add_lanes(replay, machine, all_buffers))
@@ -185,12 +339,17 @@ int replay_start(struct replay *replay, const struct replay_hooks *hooks, void *
 
 		if (!tells_states(replay, lane))
 			continue;
+		replay->time = machine->span.min;
 		cpu_state->since = machine->span.min;
 		if (lane->host_raw != MERGE_ENDED && !lane->cursor.event.after_loss &&
-		    replay_has(replay, lane->tag, ROLE_SWITCH))
-			cpu_state->task.pid =
-				dat_event_pid(&lane->cursor.event, lane->cursor.big_endian);
+		    replay_has(replay, lane->tag, ROLE_SWITCH) &&
+		    threads_learn_task(replay, lane->tag, (int)lane->cursor.cpu,
+				       dat_event_pid(&lane->cursor.event, lane->cursor.big_endian)))
+			return -1;
 	}
+	replay->time = -TIME_LIMIT;
+	replay->host_end =
+		replay->recording->is_guest_alone ? TIME_LIMIT : replay->machines.at[0].span.max;
 	find_next_hole(replay, 0);
 	replay->hooks = *hooks;
 	replay->context = context;
@@ -203,14 +362,15 @@ int replay_stop(struct replay *replay)
 
 	replay->stream.current = NULL;
 	replay->time = MIN(now, replay->machines.at[0].span.max);
+	if (replay->host_end != TIME_LIMIT && replay->hooks.host_ends &&
+	    replay->hooks.host_ends(replay->context))
+		return -1;
 	vec_for_each(vcpu, &replay->vcpus) {
 		if (vcpu_stop(replay, *vcpu))
 			return -1;
 	}
 	for (size_t machine = 0; machine < replay->machines.count; machine++) {
 		replay->time = MIN(now, replay->machines.at[machine].span.max);
-		if (threads_stop(replay, machine))
-			return -1;
 		for (size_t cpu = 0; cpu < replay->machines.at[machine].cpus.count; cpu++) {
 			if (set_cpu_task(replay, machine, (int)cpu, unknown_run(NO_PID)))
 				return -1;

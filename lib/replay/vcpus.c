@@ -1,42 +1,57 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The states of vCPUs, which refine those of their threads. */
+#include <stdio.h>
+
 #include "replay/handlers.h"
 
+#define NEEDLESS_PAUSES_MAX 16
 #define KVM_EXIT_MMIO 6
 #define PORT_SHIFT 16 /* in the first word of information, on Intel and AMD alike */
 #define AMD_FAULT_RESERVED 8 /* KVM marks the pages of MMIO with reserved bits */
 
-/* The vCPU's timer, or whatever else wakes it, had to wait for the handlers before its own. */
-static int64_t wakeup_due(const struct replay *replay, const struct replay_vcpu *vcpu)
+/* The open exit's slice takes what later events have told of it. */
+static void update_exit(struct replay_vcpu *vcpu)
 {
-	const struct history *waker = &replay->histories.at[replay->stream.current->cursor.cpu];
+	struct slice *slice = track_latest(&vcpu->track, 0);
 
-	return MAX(interrupted_since(waker, replay->time), vcpu->since);
+	if (!slice || slice->state == STEP_RUNNING)
+		return;
+	slice->name = (int16_t)vcpu->exit.reason;
+	slice->detail_kind = vcpu->exit.reason < 0 ? DETAIL_NONE : vcpu->exit.detail.kind;
+	slice->detail = vcpu->exit.detail.value;
 }
 
-/* Nothing wakes a vCPU that was preempted as it polled. It only enters the guest soon after its
- * return. */
-static bool woke_while_preempted(const struct replay *replay, const struct replay_vcpu *vcpu)
+/* What it does whenever its thread has a CPU. */
+static int set_phase(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_state state)
 {
-	return vcpu->awake_since > vcpu->exit.time &&
-	       replay->time - vcpu->since < vcpu->since - vcpu->awake_since;
+	static const uint8_t as_slice[STATE_COUNT] = {
+		[STATE_IN_GUEST] = STEP_RUNNING, [STATE_HANDLING] = STEP_HANDLING,
+		[STATE_IN_VMM] = STEP_IN_VMM,	 [STATE_HALTED] = STEP_HALTED,
+		[STATE_UNKNOWN] = STEP_UNKNOWN,
+	};
+
+	vcpu->running_state = state;
+	if (track_add(&vcpu->track, &replay->tracks,
+		      (struct slice){ replay->time, .pid = vcpu->tid, .state = as_slice[state] }))
+		return -1;
+	update_exit(vcpu);
+	return 0;
 }
 
 static int set_state(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_state state)
 {
-	int ret;
+	int ret = replay->hooks.state_ends
+			  ? replay->hooks.state_ends(replay->context, vcpu, replay->time)
+			  : 0;
 
-	if (vcpu->state == STATE_HALTED)
-		vcpu->woke_unseen = state == STATE_IN_GUEST && woke_while_preempted(replay, vcpu);
-	if (vcpu->state == STATE_HALTED && !vcpu->woke_unseen)
-		vcpu->awake_since = state == STATE_WAKING && !vcpu->on_cpu
-					    ? wakeup_due(replay, vcpu)
-					    : replay->time;
-	ret = replay->hooks.state_ends
-		      ? replay->hooks.state_ends(replay->context, vcpu, replay->time)
-		      : 0;
 	if (vcpu->state == STATE_IN_GUEST || vcpu->state == STATE_UNKNOWN)
-		vcpu->left_guest = replay->time;
+		vcpu->left_guest = vcpu->wanted_since = replay->time;
+	/* Nothing wakes a vCPU that was preempted as it polled, so its interrupt may have come at
+	 * any time. */
+	if (vcpu->state == STATE_HALTED && (state == STATE_WAKING || state == STATE_PREEMPTED)) {
+		vcpu->wanted_since = replay->time;
+		vcpu->may_be_idle = state == STATE_PREEMPTED;
+	}
 	vcpu->exit.is_whole &= state != STATE_UNKNOWN;
 	vcpu->state = state;
 	vcpu->since = replay->time;
@@ -58,14 +73,13 @@ int vcpu_lose_track(struct replay *replay, struct replay_vcpu *vcpu)
 {
 	int ret = set_state(replay, vcpu, STATE_UNKNOWN);
 
-	vcpu->running_state = STATE_UNKNOWN;
 	vcpu->on_cpu = false;
-	return ret;
+	vcpu->held_up = span_of(replay->time);
+	return ret ?: set_phase(replay, vcpu, STATE_UNKNOWN);
 }
 
 int vcpu_stop(struct replay *replay, struct replay_vcpu *vcpu)
 {
-	vcpu->wait_cpu = vcpu->host_cpu;
 	return set_state(replay, vcpu, STATE_UNKNOWN) ? -1 : end_exit(replay, vcpu, false);
 }
 
@@ -73,6 +87,7 @@ int vcpu_stop(struct replay *replay, struct replay_vcpu *vcpu)
 static int set_running_state(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_state state,
 			     const struct lane *lane)
 {
+	struct cpu_history *history = history_of(replay, lane);
 	int ret;
 
 	/* It has moved unseen, so it may have run in a hole. */
@@ -81,14 +96,47 @@ static int set_running_state(struct replay *replay, struct replay_vcpu *vcpu, en
 		vcpu->state = STATE_UNKNOWN;
 		vcpu->exit.is_whole = false;
 	}
-	history_drop_handlers(&replay->histories.at[lane->cursor.cpu]);
-	vcpu->wait_cpu = vcpu->host_cpu;
+	/* No handler outlasts this either, so its exit is missing, and so is its length. */
+	if (history->depth) {
+		history->depth = 0;
+		track_latest(&history->track, 0)->state = STEP_UNKNOWN;
+		if (cpu_add_slice(replay, 0, (int)lane->cursor.cpu))
+			return -1;
+	}
 	vcpu->host_cpu = (int)lane->cursor.cpu;
 	/* Without kvm_entry, nothing says when the guest runs again. */
-	vcpu->running_state = replay_has(replay, 0, ROLE_ENTRY) ? state : STATE_UNKNOWN;
-	ret = set_state(replay, vcpu, vcpu->running_state);
+	state = replay_has(replay, 0, ROLE_ENTRY) ? state : STATE_UNKNOWN;
+	ret = set_state(replay, vcpu, state) ?: set_phase(replay, vcpu, state);
 	vcpu->on_cpu = true;
 	return ret;
+}
+
+/* The exit that delivers an interrupt may follow a stall at once, and then belongs to it. */
+static void end_stall(const struct replay *replay, struct replay_vcpu *vcpu)
+{
+	const struct vm *vm = vcpu->vm;
+	int64_t length = replay->time - vcpu->left_guest;
+	bool goes_on = vm->guest && vcpu->exit.class != EXIT_HALT &&
+		       length < span_width(vcpu->held_up) &&
+		       vcpu->left_guest - vcpu->held_up.max < length &&
+		       replay->machines.at[vm->machine].histories.at[vcpu->cpu].last_event <
+			       vcpu->held_up.min;
+
+	/* One that has polled on for longer than it was preempted was still idle then. */
+	if (vcpu->state == STATE_HALTED &&
+	    (!vcpu->may_be_idle || replay->time - vcpu->since > vcpu->since - vcpu->wanted_since))
+		vcpu->wanted_since = replay->time;
+	if (vcpu->state == STATE_UNKNOWN || vcpu->state == STATE_IN_GUEST)
+		vcpu->wanted_since = replay->time;
+	vcpu->held_up =
+		(struct span){ goes_on ? vcpu->held_up.min : vcpu->wanted_since, replay->time };
+}
+
+/* Our own recordings leave out the writes of this one MSR, since they would delay each wakeup. */
+static bool writes_deadline(const struct replay *replay, const struct replay_vcpu *vcpu)
+{
+	return vcpu->exit.reason >= 0 && vcpu->exit.class == EXIT_MSR_WRITE &&
+	       !vcpu->exit.detail.kind && replay->facts.things.count && replay->records_msrs;
 }
 
 int on_entry(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
@@ -98,6 +146,11 @@ int on_entry(struct replay *replay, const struct event_kind *kind, const struct 
 	(void)kind;
 	if (!vcpu)
 		return 0;
+	if (writes_deadline(replay, vcpu)) {
+		vcpu->exit.detail = (struct exit_detail){ DETAIL_MSR, MSR_TSC_DEADLINE };
+		update_exit(vcpu);
+	}
+	end_stall(replay, vcpu);
 	if (set_running_state(replay, vcpu,
 			      replay_has(replay, 0, ROLE_EXIT) ? STATE_IN_GUEST : STATE_UNKNOWN,
 			      lane))
@@ -125,6 +178,65 @@ static struct exit_detail first_detail(const struct replay *replay, enum exit_cl
 	return (struct exit_detail){ DETAIL_NONE, 0 };
 }
 
+/* No lock is held for so many PAUSE exits by a vCPU that runs, so such a guest polls in idle. */
+static bool polls_in_idle(struct replay_vcpu *vcpu)
+{
+	bool sibling_waits = false;
+
+	if (vcpu->exit.class != EXIT_PAUSE) {
+		vcpu->needless_pauses *= vcpu->exit.class == EXIT_OTHER;
+		return false;
+	}
+	vec_for_each(sibling, &vcpu->vm->cpus)
+		sibling_waits |=
+			sibling->state == STATE_PREEMPTED || sibling->state == STATE_WAKING;
+	vcpu->needless_pauses += !sibling_waits && vcpu->needless_pauses < NEEDLESS_PAUSES_MAX;
+	return vcpu->needless_pauses == NEEDLESS_PAUSES_MAX;
+}
+
+/*
+ * An exit's address is a sample of what the guest was doing. Without its symbols there is only
+ * PAUSE, which a guest also executes as it polls in idle.
+ */
+static uint16_t label_of(const struct replay *replay, struct replay_vcpu *vcpu)
+{
+	const struct replay_machine *guest = &replay->machines.at[vcpu->vm->machine];
+	bool has_symbols = (vcpu->vm->guest || replay->recording->has_text) && guest->has_symbols;
+	bool pauses = !polls_in_idle(vcpu) && vcpu->exit.class == EXIT_PAUSE && !has_symbols &&
+		      (!vcpu->vm->guest || guest->cpus.at[vcpu->cpu].task.pid);
+
+	if (vcpu->exit.class == EXIT_SMI)
+		return SLICE_IN_FIRMWARE;
+	if (vcpu->vm->cpus.count < 2)
+		return 0;
+	/* The sender of a function call's IPI stays in its kernel until that has been answered. */
+	if (!has_symbols && !pauses)
+		return vcpu->has_sent_ipi && vcpu->exit.class == EXIT_OTHER && vcpu->exit.rip >> 63
+			       ? SLICE_ON_IPI | SLICE_GUESSED
+			       : 0;
+	if (pauses ? vcpu->has_sent_ipi
+		   : function_is(guest, FUNCTION_FIRST_IPI, FUNCTIONS, vcpu->exit.rip))
+		return SLICE_ON_IPI | (vcpu->has_sent_ipi ? 0 : SLICE_GUESSED);
+	if (vcpu->vm->guest && replay_has(replay, vcpu->vm->machine, ROLE_LOCK_BEGIN))
+		return 0;
+	return pauses || function_is(guest, FUNCTION_FIRST_LOCK, FUNCTION_FIRST_IPI, vcpu->exit.rip)
+		       ? SLICE_ON_LOCK | SLICE_GUESSED
+		       : 0;
+}
+
+/* The label also holds for the time in the guest that led to the exit. */
+static void label_exit(struct replay_vcpu *vcpu, uint16_t label)
+{
+	struct slice *slice;
+
+	vcpu->has_sent_ipi &= !!(label & SLICE_ON_IPI);
+	for (uint64_t back = 0; label && (slice = track_latest(&vcpu->track, back)); back++) {
+		slice->flags |= label;
+		if (slice->state == STEP_RUNNING || slice->state == STEP_UNKNOWN)
+			break;
+	}
+}
+
 int on_exit_event(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
 {
 	const struct dat_cursor *cursor = &lane->cursor;
@@ -138,8 +250,10 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 	if (reason < 0)
 		return -1;
 	/* An exit after an exit: the guest ran in between, but no kvm_entry says when. */
-	if (vcpu->exit.reason >= 0)
+	if (vcpu->exit.reason >= 0) {
 		vcpu->state = STATE_UNKNOWN;
+		track_latest(&vcpu->track, 0)->state = STEP_UNKNOWN;
+	}
 	if (set_running_state(replay, vcpu, class == EXIT_HALT ? STATE_HALTED : STATE_HANDLING,
 			      lane) ||
 	    end_exit(replay, vcpu, false))
@@ -152,6 +266,12 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 		.detail = first_detail(replay, class, kind, cursor),
 		.is_whole = true,
 	};
+	vcpu->may_be_idle = false;
+	if (class == EXIT_HALT && vcpu->vm->guest)
+		replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].took_interrupts =
+			replay->time;
+	update_exit(vcpu);
+	label_exit(vcpu, label_of(replay, vcpu));
 	return 0;
 }
 
@@ -180,8 +300,12 @@ int on_wfx(struct replay *replay, const struct event_kind *kind, const struct la
 	vcpu->exit.reason = names_intern(&replay->reasons.names, "WFE", SIZE_MAX);
 	if (vcpu->running_state == STATE_HALTED)
 		vcpu->running_state = STATE_HANDLING;
-	if (vcpu->state == STATE_HALTED)
+	if (vcpu->state == STATE_HALTED) {
 		vcpu->state = STATE_HANDLING;
+		track_latest(&vcpu->track, 0)->state = STEP_HANDLING;
+	}
+	update_exit(vcpu);
+	label_exit(vcpu, label_of(replay, vcpu));
 	return MIN(vcpu->exit.reason, 0);
 }
 
@@ -197,18 +321,24 @@ int on_detail(struct replay *replay, const struct event_kind *kind, const struct
 	struct replay_vcpu *vcpu = replay->event_vcpu;
 
 	/* An MSR write on the fastpath may have no exit of its own. */
-	if (vcpu && vcpu->exit.reason >= 0 && vcpu->state != STATE_HALTED)
-		vcpu->exit.detail = (struct exit_detail){ details[kind->role],
-							  event_field(kind, &lane->cursor, 0) };
+	if (!vcpu || vcpu->exit.reason < 0 || vcpu->state == STATE_HALTED)
+		return 0;
+	vcpu->exit.detail =
+		(struct exit_detail){ details[kind->role], event_field(kind, &lane->cursor, 0) };
+	update_exit(vcpu);
+	/* A paravirtual guest sends its IPIs by hypercall, and yields to a target that is
+	 * preempted. */
+	if (kind->role == ROLE_HYPERCALL && vcpu->exit.detail.value == HYPERCALL_SCHED_YIELD)
+		track_latest(&vcpu->track, 0)->flags |= SLICE_ON_IPI;
+	vcpu->has_sent_ipi |=
+		kind->role == ROLE_HYPERCALL && (vcpu->exit.detail.value == HYPERCALL_SEND_IPI ||
+						 vcpu->exit.detail.value == HYPERCALL_SCHED_YIELD);
 	return 0;
 }
 
 int vcpu_leave_guest(struct replay *replay, struct replay_vcpu *vcpu)
 {
-	if (vcpu->state != STATE_IN_GUEST)
-		return 0;
-	vcpu->running_state = STATE_HANDLING;
-	return set_state(replay, vcpu, STATE_HANDLING);
+	return vcpu->state != STATE_IN_GUEST ? 0 : set_state(replay, vcpu, STATE_HANDLING) ?: set_phase(replay, vcpu, STATE_HANDLING);
 }
 
 int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread_state state,
@@ -216,36 +346,32 @@ int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread
 {
 	int ret;
 
-	vcpu->host_cpu = vcpu->wait_cpu = cpu;
+	vcpu->host_cpu = cpu;
 	if (replay->time < replay->unseen_until)
 		return vcpu_lose_track(replay, vcpu);
-	if (vcpu->running_state == STATE_IN_GUEST)
-		vcpu->running_state = STATE_HANDLING;
+	if (vcpu->running_state == STATE_IN_GUEST && set_phase(replay, vcpu, STATE_HANDLING))
+		return -1;
 	ret = set_state(replay, vcpu,
 			state == THREAD_PREEMPTED ? STATE_PREEMPTED
 			: state == THREAD_WOKEN	  ? STATE_WAKING
 						  : vcpu->running_state);
 	vcpu->on_cpu = false;
-	vcpu->is_blocked = state == THREAD_BLOCKED;
 	return ret;
 }
 
-/*
- * Unless migrations are traced, a woken task is taken to have waited where it then ran, since its
- * CPU is chosen as it wakes; and a preempted one where it was, until an idle CPU pulled it.
- */
 int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu)
 {
 	int ret;
 
-	vcpu->wait_cpu = vcpu->state == STATE_WAKING ? cpu : vcpu->host_cpu;
-	vcpu->has_moved = vcpu->host_cpu >= 0 && vcpu->host_cpu != cpu;
 	vcpu->host_cpu = cpu;
-	if (vcpu->running_state == STATE_HALTED && vcpu->state != STATE_PREEMPTED)
-		vcpu->running_state = STATE_HANDLING;
+	if (vcpu->running_state == STATE_HALTED && vcpu->state != STATE_PREEMPTED) {
+		vcpu->wanted_since =
+			vcpu->state == STATE_WAKING ? vcpu->wanted_since : replay->time;
+		if (set_phase(replay, vcpu, STATE_HANDLING))
+			return -1;
+	}
 	ret = set_state(replay, vcpu, vcpu->running_state);
 	vcpu->on_cpu = true;
-	vcpu->has_moved = false;
 	return ret;
 }
 
@@ -253,22 +379,46 @@ int vcpu_wake(struct replay *replay, struct replay_vcpu *vcpu)
 {
 	if (vcpu->on_cpu || vcpu->state == STATE_PREEMPTED || vcpu->state == STATE_WAKING)
 		return 0;
-	vcpu->wait_cpu = vcpu->host_cpu;
 	return set_state(replay, vcpu, STATE_WAKING);
 }
 
-int vcpu_migrate(struct replay *replay, struct replay_vcpu *vcpu, int cpu)
+/* The innermost range of the guest's that holds it comes last. */
+static bool is_virtio(const struct replay *replay, const struct vm *vm, struct exit_detail detail)
 {
-	if (vcpu->on_cpu)
-		return 0;
-	vcpu->wait_cpu = vcpu->host_cpu;
-	vcpu->host_cpu = cpu;
-	return set_state(replay, vcpu, vcpu->state);
+	const char *kind = detail.kind == DETAIL_PORT ? "ports" : "mmio";
+	bool found = false;
+
+	vec_for_each(fact, &replay->facts.things) {
+		char *end;
+
+		if ((detail.kind == DETAIL_PORT || detail.kind == DETAIL_MMIO) &&
+		    fact_is(&replay->facts, fact, vm->name, kind)) {
+			struct long_text range = fact_id(fact);
+
+			if (strtoull(range.text, &end, 16) <= detail.value && *end &&
+			    detail.value <= strtoull(end + 1, NULL, 16))
+				found = strstr(fact_text(fact, "device").text, "virtio");
+		}
+	}
+	return found;
 }
 
-const char *vcpu_awaits(const struct replay_vcpu *vcpu)
+int replay_exit_name(struct replay *replay, const struct vm *vm, int reason,
+		     struct exit_detail detail)
 {
-	if (vcpu->is_blocked && vcpu->exit.reason >= 0 && vcpu->exit.detail.kind == DETAIL_MEMORY)
-		return "a page-in";
-	return vcpu->state == STATE_IN_VMM ? "a lock or I/O in the VMM" : NULL;
+	uint64_t key = detail.value * UINT64_C(0x9e3779b97f4a7c15) +
+		       ((uint64_t)vm->machine << 32 | (uint32_t)(reason + 1) << 8 | detail.kind);
+	size_t known = index_find(&replay->exit_names, key);
+	char text[2 * NAME_SIZE];
+	int name;
+
+	if (known != INDEX_NONE)
+		return (int)known;
+	if (replay->exit_names.count > NAMES_MAX)
+		return names_intern(&replay->names, NAME_OTHERS, SIZE_MAX);
+	snprintf(text, sizeof(text), "%s%s",
+		 reason < 0 ? "(unknown)" : exit_text(&replay->reasons, reason, detail).text,
+		 is_virtio(replay, vm, detail) ? " (virtio)" : "");
+	name = names_intern(&replay->names, text, SIZE_MAX);
+	return name < 0 || index_set(&replay->exit_names, key, name) ? -1 : name;
 }

@@ -87,26 +87,20 @@ static int add_guest(struct replay *replay, const struct guest_evidence *guest,
 
 static int compare_threads(const void *a, const void *b)
 {
-	return COMPARE((*(const struct vcpu_thread *const *)a)->tid,
-		       (*(const struct vcpu_thread *const *)b)->tid);
+	return COMPARE(((const struct vcpu_thread *)a)->tid, ((const struct vcpu_thread *)b)->tid);
 }
 
 /* KVM's id is the VMM's choice and may have holes, so the thread's name is preferred. Or -1. */
 static int vcpu_number(const struct replay *replay, const struct vcpu_thread *thread)
 {
-	static const char *const prefixes[] = { "CPU ", "fc_vcpu ", "vcpu" };
 	struct short_text name = task_name(replay, 0, &(struct task){ .pid = thread->tid });
 	int64_t number = fact_number(facts_find_number(&replay->facts, "", "thread", thread->tid),
 				     "vcpu", -1);
 
 	if (number >= 0 && number < DAT_CPUS_MAX)
 		return (int)number;
-	name.text[strcspn(name.text, "/")] = '\0';
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-		if (!strncmp(name.text, prefixes[i], strlen(prefixes[i])) &&
-		    !parse_integer(name.text + strlen(prefixes[i]), 0, DAT_CPUS_MAX - 1, &number))
-			return (int)number;
-	}
+	if (vcpu_number_in(name.text) >= 0)
+		return vcpu_number_in(name.text);
 	return MAX(thread->vcpu_id, -1);
 }
 
@@ -125,10 +119,14 @@ static int add_unnamed_vcpu(struct replay *replay, size_t first_vm,
 			candidates++;
 		}
 	}
-	if (vm && (candidates > 1 || number != vec_last(&vm->cpus)->number + 1) &&
-	    note(&replay->notes, "which vCPU threads share a VM is a guess, from their order; "
-				 "tracesync record names each VM's threads"))
-		return -1;
+	if (vm && (candidates > 1 || number != vec_last(&vm->cpus)->number + 1)) {
+		for (size_t i = first_vm; i < replay->vms.count; i++)
+			replay->vms.at[i].is_guessed = true;
+		if (note(&replay->notes,
+			 "which vCPU threads share a VM is a guess, from their order; "
+			 "tracesync record names each VM's threads"))
+			return -1;
+	}
 	snprintf(name, sizeof(name), "vm-%d", thread->tid);
 	vm = vm ? vm : add_vm(replay, name);
 	if (number < 0)
@@ -181,8 +179,9 @@ static int add_idle_vcpus(struct replay *replay)
 
 static int add_unnamed_vms(struct replay *replay)
 {
-	VEC(const struct vcpu_thread *) threads = { 0 };
+	VEC(struct vcpu_thread) threads = { 0 };
 	int ret = add_idle_vcpus(replay);
+	tids_t named = { 0 };
 	size_t first_vm;
 
 	vec_for_each(thread, &replay->host->threads) {
@@ -190,12 +189,17 @@ static int add_unnamed_vms(struct replay *replay)
 		    span_is_empty(thread->covered_host_raw))
 			continue;
 		ret = replay_vmm_of(replay, thread->tid) ? add_known_vcpu(replay, thread)
-							 : vec_push(&threads, thread);
+							 : vec_push(&threads, *thread);
 	}
+	if (!ret && !replay->host->threads.count && !replay->vms.count)
+		ret = machine_find_named_vcpus(replay->machines.at[0].recorded, &named);
+	vec_for_each(tid, &named)
+		ret = ret ?: vec_push(&threads, (struct vcpu_thread){ .tid = *tid, .vcpu_id = -1 });
+	vec_free(&named);
 	first_vm = replay->vms.count;
 	vec_sort(&threads, compare_threads);
 	for (size_t i = 0; !ret && i < threads.count; i++)
-		ret = add_unnamed_vcpu(replay, first_vm, threads.at[i]);
+		ret = add_unnamed_vcpu(replay, first_vm, &threads.at[i]);
 	vec_free(&threads);
 	return ret;
 }
@@ -304,6 +308,8 @@ static int select_vcpus(struct replay *replay)
 			vm->guest || replay->recording->is_guest_alone ? vm : NULL;
 		vec_for_each(vcpu, &vm->cpus) {
 			vcpu->vm = vm;
+			vcpu->position = replay->vcpus.count;
+
 			vcpu->selected =
 				vm->selected && (filter->vcpu < 0 || filter->vcpu == vcpu->number);
 			any_vcpu |= vcpu->selected;

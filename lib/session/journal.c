@@ -117,7 +117,7 @@ static int get_cpu(struct reader *reader, struct session_cpu *cpu)
 	for (size_t count = get_count(reader, 16, SESSION_STEPS_MAX); count; count--) {
 		struct span pair = get_span(reader);
 
-		if (vec_push(&cpu->steps, (struct step){ pair.min, pair.max }))
+		if (vec_push(&cpu->steps, (struct tsc_step){ pair.min, pair.max }))
 			return -1;
 	}
 	return 0;

@@ -37,7 +37,7 @@ void session_free(struct session *session)
 	relations_free(&session->relations);
 }
 
-int session_add_step(struct session_cpu *cpu, struct step step)
+int session_add_step(struct session_cpu *cpu, struct tsc_step step)
 {
 	cpu->too_many_steps |= cpu->steps.count == SESSION_STEPS_MAX;
 	return cpu->too_many_steps ? 0 : vec_push(&cpu->steps, step);
@@ -130,7 +130,7 @@ int session_evidence(const struct session *session, size_t index, unsigned int s
 	const struct session_facts *facts = &session->facts;
 	const struct session_cpu *cpu = &session->cpus.at[index];
 	bool follows = machine_follows_counter(&facts->guest);
-	struct step steps[SESSION_STEPS_MAX];
+	struct tsc_step steps[SESSION_STEPS_MAX];
 	struct rounds_model model = {
 		.rate = session_rate(session),
 		/* Exits that the host saw prove that both counters are one piece of hardware. */
@@ -141,9 +141,9 @@ int session_evidence(const struct session *session, size_t index, unsigned int s
 	};
 
 	for (size_t i = 0; i < model.step_count; i++)
-		steps[i] = (struct step){ cpu->steps.at[i].host_raw,
-					  scale_nearest(cpu->steps.at[i].guest_raw,
-							machine_rate(&facts->guest)) };
+		steps[i] = (struct tsc_step){ cpu->steps.at[i].host_raw,
+					      scale_nearest(cpu->steps.at[i].guest_raw,
+							    machine_rate(&facts->guest)) };
 	for (int source = 0; source < LIVE_SOURCES; source++) {
 		const rounds_t *rounds = &cpu->rounds[source];
 

@@ -18,7 +18,7 @@ struct session_cpu {
 	int32_t tid; /* its host thread, or -1 */
 	bool too_many_steps;
 	rounds_t rounds[LIVE_SOURCES];
-	VEC(struct step) steps; /* TSC writes, in guest cycles */
+	VEC(struct tsc_step) steps; /* TSC writes, in guest cycles */
 	struct span offset_cycles; /* guest minus host, as all rounds allow; not in the journal */
 };
 
@@ -56,7 +56,7 @@ struct session {
 
 int session_set_cpus(struct session *session, size_t count);
 void session_free(struct session *session);
-int session_add_step(struct session_cpu *cpu, struct step step);
+int session_add_step(struct session_cpu *cpu, struct tsc_step step);
 
 /* Nominal host ticks per guest tick. */
 int64_t session_rate(const struct session *session);

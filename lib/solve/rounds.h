@@ -14,7 +14,7 @@ struct round {
 typedef VEC(struct round) rounds_t;
 
 /* A known jump of the guest's clock. */
-struct step {
+struct tsc_step {
 	int64_t host_raw;
 	int64_t guest_raw; /* how far it jumped; positive is forward */
 };
@@ -23,7 +23,7 @@ struct rounds_model {
 	int64_t rate;
 	bool steady; /* nothing but the known steps can have changed rate or offset */
 	int64_t slack_host_raw;
-	const struct step *steps; /* in time order */
+	const struct tsc_step *steps; /* in time order */
 	size_t step_count;
 };
 

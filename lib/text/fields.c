@@ -212,6 +212,8 @@ static const struct known_event known_events[] = {
 	{ "kvm_cpuid", NULL, { HEX("function", "func ") } },
 	{ "kvm_hypercall", NULL, { HEX("nr", "nr ") } },
 	{ "kvm_apic_accept_irq", NULL, { HEX("apicid", "apicid "), DECIMAL("vec", "vec ") } },
+	{ "kvm_msi_set_irq", NULL, { DECIMAL("data", " vec ") } },
+	{ "kvm_apic_ipi", NULL, { DECIMAL("icr_low", " vec ") } },
 	{ "kvm_write_tsc_offset", NULL,
 		{ DECIMAL("previous_tsc_offset", "prev="), DECIMAL("next_tsc_offset", "next=") } },
 	{ "kvm_wfx_arm64", parse_wfx, { DECIMAL("is_wfe", NULL) } },

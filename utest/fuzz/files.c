@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "../sim/datfile.h"
-#include "analyze/analysis.h"
-#include "explain/explain.h"
+#include "why/analysis.h"
+#include "why/explain.h"
 #include "base/io.h"
 #include "dat/commit.h"
 #include "dat/layout.h"
@@ -257,7 +257,7 @@ static void explain_all(struct replay *replay)
 
 	for (enum episode_kind kind = EPISODE_WAKEUP; kind <= EPISODE_SPAN; kind++) {
 		int ret = explain(&explanation, replay, NULL,
-				  &(struct episode_query){ kind, "a", "b", 1, NULL });
+				  &(struct episode_query){ kind, "a", "b", 1 });
 
 		for (size_t i = 0; !ret && i < explanation.worst.count; i++) {
 			int64_t left = span_width(explanation.worst.at[i].episode.time);
@@ -282,7 +282,7 @@ static void run_pair(const uint8_t *data, size_t size)
 	if (!add_with_head(&pass.recording, 0, host) && !add_with_head(&pass.recording, 1, guest) &&
 	    !solve_and_check(&pass)) {
 		if (!replay_open(&replay, &pass, &filter, false) &&
-		    !analyze(&analysis, &replay, true))
+		    !analyze(&analysis, &replay, &(struct analysis_request){ .covers_host = true }))
 			explain_all(&replay);
 		plan_sync(&plan, &pass.solution, pass.verdicts.at, false);
 	}

@@ -84,7 +84,8 @@ static void prepare_journal(const char *scratch)
 			MUST(!rounds_add(&session.cpus.at[0].rounds[source], round));
 		for (int clock = 0; clock < USER_CLOCK_COUNT; clock++)
 			MUST(!rounds_add(&session.relations.rounds[clock], round));
-		MUST(!session_add_step(&session.cpus.at[0], (struct step){ 2 * ns + 5000, 30 }) &&
+		MUST(!session_add_step(&session.cpus.at[0],
+				       (struct tsc_step){ 2 * ns + 5000, 30 }) &&
 		     !journal_update(&journal, &session));
 	}
 	fd = open(journal.path, O_RDONLY);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "../sim/datfile.h"
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 #include "fuzz.h"
 #include "sync/memory.h"
 
@@ -46,7 +46,7 @@ static void run_text(const uint8_t *data, size_t size)
 	if (!recording_open(&pass.recording, (const char *[]){ path }, 1) && !pass_view(&pass) &&
 	    !sync_in_memory(&pass) &&
 	    !replay_open(&replay, &pass, &(struct filter){ .vcpu = -1, .time = SPAN_ALL }, true))
-		analyze(&analysis, &replay, false);
+		analyze(&analysis, &replay, &(struct analysis_request){ 0 });
 	analysis_free(&analysis);
 	replay_close(&replay);
 	pass_free(&pass);

@@ -51,6 +51,9 @@ class Kind:
     is_fifo: bool | None = None
     vcpus: int | None = None
     kernel: str | None = None
+    # An injection can miss the victim, and the incident is then a control. These tell a hit.
+    least_part: float = 0  # of the size, in the victim's worst cycle
+    least_faults: int = 0  # that KVM counts
     is_delay: bool = True
     shows_on_host: bool = False  # the vCPU is runnable and waits, so a host alone can tell
     is_scheduling: bool = False  # one of the kinds of the scheduler and of interrupts
@@ -90,7 +93,7 @@ def thread_quota(thread: str) -> Scripts:
 
 
 def pause(name: str, stop: str, go_on: str) -> Kind:
-    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False,
+    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False, least_part=0.25,
                 during=f"{stop}; usleep {{size_us}}; {go_on}")
 
 
@@ -141,14 +144,14 @@ KINDS = [
     pause("monitor-stop", "monitor 3 stop", "monitor 3 cont"),
     pause("sigstop", "kill -STOP $(guest_pid 3)", "kill -CONT $(guest_pid 3)"),
     pause("freeze", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
-    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False,
+    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False, least_part=0.25,
          host=Scripts(before="mkfifo /tmp/dump", after="rm /tmp/dump"),
          during="monitor 3 'pmemsave 0 4096 \"/tmp/dump\"'; usleep {size_us}; cat /tmp/dump >/dev/null"),
     Kind("host-swap", "host memory", "swap", LONG, work="old-memory",
          host=Scripts(before=f"swapon /dev/nullb0; guest_pid 3 >{OTHER}/cgroup.procs",
                       ready=f"guest_pid 3 >{VM}/cgroup.procs; echo 400K >{OTHER}/memory.reclaim || true",
                       after="swapoff /dev/nullb0")),
-    Kind("first-touch", "host memory", "first touch", LONG, work="new-memory",
+    Kind("first-touch", "host memory", "first touch", LONG, work="new-memory", least_faults=500,
          guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used")),
     Kind("host-memory-high", "host memory", "memory.high", LONG, work="new-memory",
          guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used"), is_fifo=False,

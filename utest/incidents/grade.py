@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from plan import Incident, Injection
+from plan import VICTIM_PERIOD_US, Incident, Injection
 from truth import Delay, Span, Truth
 from weaken import Copy
 
@@ -69,7 +69,8 @@ def grade_answer(answer: Answer, delay: Delay, warnings: list[str], copy: Copy, 
         if answer.is_certain and is_about_delay and copy.shows_delay:
             return Verdict(Grade.WRONG, reason)
         return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
-    if has_size and answer.size_ns > delay.most_ns:
+    # On a host alone the episode is a stall, of which the victim sees nothing before it is due.
+    if has_size and answer.size_ns > delay.most_ns + (0 if copy.has_guest else VICTIM_PERIOD_US * 1000):
         return Verdict(Grade.WRONG, reason)
     if answer.is_certain and (not has_size or answer.size_ns >= delay.least_ns):
         return Verdict(Grade.RIGHT)
@@ -131,7 +132,7 @@ class Judge:
         _, result = self.run("explain", "--top=1", *scope, *self.episode_options())
         answers = [answer_of(each, "duration_ns") for each in result.get("episodes", [])]
         if not delays:
-            return self.grade_quiet(answers)
+            return self.grade_quiet([answer for answer in answers if answer.task == self.incident.victim])
         if not answers:
             return vague_or_silent(result["warnings"], self.copy.shows_delay, "no episode")
         start_ns, size_ns = result["episodes"][0]["start_ns"], answers[0].size_ns
@@ -153,7 +154,7 @@ class Judge:
         return max(self.grade_gates(), self.grade_worst_episode())
 
     def grade_analyze(self) -> Verdict:
-        _, result = self.run("analyze", *self.scope())
+        _, result = self.run("analyze", *self.scope(), *self.episode_options())
         tids = {int(line.split()[0]) for line in (self.directory / "offsets").read_text().splitlines()}
         guests = sorted(result.get("guests", []), key=lambda guest: (
             not guest["file"], not any(cpu["host_tid"] in tids for cpu in guest["cpus"])))
@@ -161,14 +162,14 @@ class Judge:
         kind, delays = self.incident.kind, self.truth.delays
         warnings = result["warnings"] + [answer.text for answer in answers if answer.cause == "unknown"]
         if not delays:
-            is_missed = kind.cause and not any(answer.cause == kind.cause for answer in answers)
+            is_missed = kind.cause and not kind.is_delay and not any(answer.cause == kind.cause for answer in answers)
             return vague_or_silent(warnings, self.copy.name == "whole", "not found") if is_missed else self.grade_quiet(
                 [answer for answer in answers if answer.task == self.incident.victim and answer.cause != kind.cause])
         if self.truth.is_masked:
             answers = [answer for answer in answers if answer.names(delays[0].injection)]
         if not answers:
             return vague_or_silent(warnings, self.copy.shows_delay and not self.truth.is_masked, "no finding")
-        # It does not know where a job begins and ends, so its size is that of one stall in the job.
+        # A finding's size is only its cause's part of a job.
         verdict = self.grade_first(answers[0], None, warnings, has_size=kind.work == "none")
         for delay in delays[1:]:
             if not self.truth.is_masked and not any(answer.names(delay.injection) for answer in answers):

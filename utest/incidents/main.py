@@ -27,6 +27,7 @@ class Result:
     copy: str
     description: str
     verdict: Verdict
+    label: str
 
 
 def judge(program: str, top: Path, incident: Incident) -> list[Result]:
@@ -36,11 +37,12 @@ def judge(program: str, top: Path, incident: Incident) -> list[Result]:
         return []
     truth = read_truth(incident, directory)
     shown_ns = read_version_6(directory, "host").shown_ns
+    label = "(missed the victim)" if incident.kind.is_delay and not truth.delays else incident.label
     results = []
     for copy in find_copies(incident, truth, directory):
         each = Judge(program, incident, truth, directory, copy, shown_ns)
-        results += [Result(incident, "analyze", copy.name, copy.description, each.grade_analyze()),
-                    Result(incident, "explain", copy.name, copy.description, each.grade_explain())]
+        results += [Result(incident, "analyze", copy.name, copy.description, each.grade_analyze(), label),
+                    Result(incident, "explain", copy.name, copy.description, each.grade_explain(), label)]
     return results
 
 
@@ -50,16 +52,17 @@ def print_row(label: str, results: list[Result]) -> None:
         counts = Counter(each.verdict.grade for each in results
                          if each.command == command and (each.copy == "whole") == is_whole)
         cells.append("".join(f"{counts[grade] or '.':>5}" for grade in Grade))
-    print(f"{label:18}{len({each.incident.seed for each in results}):4}  " + "  ".join(cells))
+    print(f"{label:19}{len({each.incident.seed for each in results}):4}  " + "  ".join(cells))
 
 
 def print_table(results: list[Result]) -> None:
     print("Each column has four counts: right, vague, silent and wrong.")
     titles = [command + ("" if is_whole else ", weakened") for command, is_whole in COLUMNS]
-    print(" " * 24 + "  ".join(f"{title:>20}" for title in titles))
-    for label in sorted({each.incident.label for each in results}):
-        print_row(label, [each for each in results if each.incident.label == label])
-    print_row("scheduling kinds", [each for each in results if each.incident.kind.is_scheduling])
+    print(" " * 25 + "  ".join(f"{title:>20}" for title in titles))
+    for label in sorted({each.label for each in results}):
+        print_row(label, [each for each in results if each.label == label])
+    print_row("scheduling kinds", [each for each in results if each.incident.kind.is_scheduling
+                                   and each.label == each.incident.label])
     print_row("all", results)
 
 
@@ -84,7 +87,7 @@ def main() -> int:
     missing = [incident for incident in incidents if not (directory / str(incident.seed)).is_dir()]
     if missing:
         subprocess.run([lab.TOP / "scripts/build", "release"], stdout=sys.stderr, check=True)
-    with ThreadPoolExecutor(os.cpu_count()) as labs:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as labs:
         list(labs.map(partial(lab.record, directory=directory),
                       [list(same) for _, same in groupby(missing, key=lambda incident: incident.boot)]))
     with ProcessPoolExecutor() as judges:

@@ -81,6 +81,14 @@ def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typ
     return Delay(injection, worst, at_least(overlap_ns), at_most(longest_ns))
 
 
+def hits(delay: Delay, directory: Path) -> bool:
+    kind = delay.injection.kind
+    if kind.least_faults:
+        before, after = map(int, (directory / "faults").read_text().split())
+        return after - before >= kind.least_faults
+    return delay.least_ns > at_least(0) and delay.span.length >= kind.least_part * delay.injection.size_us * 1000
+
+
 def read_spikes(injection: Injection, path: Path, offsets: dict[str, int]) -> list[Span]:
     """The injector can be preempted between a spike's end and its look at the clock."""
     if not injection.kind.spike:
@@ -105,7 +113,9 @@ def read_truth(incident: Incident, directory: Path) -> Truth:
               for index, injection in enumerate(incident.injections)]
     delays = sorted((find_delay(injection, own, cycles, typical_ns) for injection, own in zip(incident.injections, spikes)
                      if injection.kind.is_delay), key=lambda delay: -delay.least_ns)
+    most_ns = max([at_most(longest_ns)] + [delay.most_ns for delay in delays])
+    delays = [delay for delay in delays if hits(delay, directory)]
     all_spikes = [spike for own in spikes for spike in own]
     noise_ns = max(cycle.length - overlap_with(all_spikes, cycle) for cycle in cycles) - typical_ns
-    return Truth(cycles, delays, max([at_most(longest_ns)] + [delay.most_ns for delay in delays]),
-                 bool(all_spikes) and noise_ns > delays[0].least_ns)
+    return Truth(cycles, delays, most_ns,
+                 bool(all_spikes and delays) and noise_ns > delays[0].least_ns)

@@ -61,9 +61,10 @@ set_vcpus() {
 
 # perform VCPU_PRIORITY DURATION_MS SCRIPT: the command that is recorded. SCRIPT runs once the victim does.
 perform() {
-	set_vcpus "$1"
+	# The shell may be on the vCPU that a FIFO sibling would starve, so it goes first.
 	# shellcheck disable=SC2016
 	in_guest 3 'read -r _ </tmp/actors && kill -USR1 $(cat /tmp/actors)' || true
+	set_vcpus "$1"
 	# shellcheck disable=SC2046
 	[ ! -s /tmp/actors ] || kill -USR1 $(cat /tmp/actors)
 	if [ -n "$3" ]; then
@@ -77,16 +78,22 @@ perform() {
 	rm -f /tmp/finished
 }
 
+count_faults() {
+	cat /sys/kernel/debug/kvm/pf_taken
+}
+
 # run_incident SEED VCPU_PRIORITY DURATION_MS SCRIPT RECORDER...: leave the recording and the logs in /lab/SEED.
 run_incident() {
 	local seed=$1 status=0
 	mkdir "/tmp/$seed"
 	cd "/tmp/$seed" || return
+	truth 3 >offsets
+	count_faults >faults
 	# shellcheck disable=SC2016
 	perform_with="$2 $3" script=$4 && shift 4 && export perform_with script &&
 		"$@" sh -c '. /host.sh; . /incidents.sh; perform $perform_with "$script"' >output 2>&1 || status=$?
 	echo $status >status
-	truth 3 >offsets
+	count_faults >>faults
 	sh -c "$dismiss_actors"
 	nc -l -p 9 -e dd of=/tmp/logs.tar 2>/dev/null &
 	in_guest 3 "$dismiss_actors; cd /tmp; touch none.log; rm -f agent.log; tar cf logs.tar *.log; rm *.log; nc 10.0.0.1 9 -e cat logs.tar"

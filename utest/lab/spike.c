@@ -15,11 +15,10 @@
 #include "actor.h"
 
 #define SPIKES_MAX 4096
-#define SPIN_SIGNAL (SIGRTMIN + 5)
 #define LOOPS_MAX (1 << 23)
 
 static int64_t size_ns;
-static int program, link_socket;
+static int program, link_socket, spin_signal;
 static timer_t timer;
 
 static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
@@ -129,23 +128,23 @@ static void spin_in_system_call(void)
 /* The kernel generates a signal with interrupts off; a timer's signal, in the timer's interrupt. */
 static void prepare_signal(void)
 {
-	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SPIN_SIGNAL };
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = spin_signal };
 	union bpf_attr attach;
 	sigset_t set;
 
-	load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, SPIN_SIGNAL);
+	load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, spin_signal);
 	memset(&attach, 0, sizeof(attach));
 	attach.raw_tracepoint.name = (uintptr_t) "signal_generate";
 	attach.raw_tracepoint.prog_fd = program;
 	bpf(BPF_RAW_TRACEPOINT_OPEN, &attach);
 	sigemptyset(&set);
-	sigaddset(&set, SPIN_SIGNAL);
+	sigaddset(&set, spin_signal);
 	MUST(!sigprocmask(SIG_BLOCK, &set, NULL) && !timer_create(CLOCK_MONOTONIC, &event, &timer));
 }
 
 static void spin_without_interrupts(void)
 {
-	kill(getpid(), SPIN_SIGNAL);
+	kill(getpid(), spin_signal);
 }
 
 /* A socket's filter runs in the NET_RX softirq. */
@@ -184,6 +183,8 @@ static int64_t spikes_cycles[SPIKES_MAX][2];
 static void prepare(void)
 {
 	memset(spikes_cycles, 0, sizeof(spikes_cycles));
+	/* Every program sees every signal, so a decoy and each context have one of their own. */
+	spin_signal = SIGRTMIN + 2 * (int)(context - contexts) + (size_ns <= 1000);
 	pin(0);
 	prctl(PR_SET_TIMERSLACK, 1);
 	if (context->prepare)
@@ -203,7 +204,7 @@ static void spike_at(int64_t due_ns, int64_t cycles[2])
 	cycles[1] = cycles[0] + size_ns;
 	timer_settime(timer, TIMER_ABSTIME, &(struct itimerspec){ .it_value = timespec_of(due_ns) },
 		      NULL);
-	await_signal(SPIN_SIGNAL);
+	await_signal(spin_signal);
 }
 
 int main(int argc, char **argv)

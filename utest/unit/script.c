@@ -117,6 +117,13 @@ void script_begin(struct script *script)
 				   .now = NS_PER_S };
 	for (size_t cpu = 0; cpu < ARRAY_SIZE(script->rings); cpu++)
 		ring_init(&script->rings[cpu], &script->parameters);
+	/* A cause is certain only where interrupts would have shown. */
+	script->cpu = 1;
+	emit_irq_entry(script, "eth0");
+	emit(script, EVENT_IRQ_EXIT, 0, 0);
+	emit(script, EVENT_SOFTIRQ_ENTRY, 3, 0);
+	emit(script, EVENT_SOFTIRQ_EXIT, 3, 0);
+	script->cpu = 0;
 	emit_entry(script);
 }
 
@@ -140,7 +147,8 @@ void script_analyze(struct script *script)
 	assert_ok(pass_view(&script->pass));
 	assert_ok(replay_open(&script->replay, &script->pass,
 			      &(struct filter){ .vcpu = -1, .time = SPAN_ALL }, false));
-	assert_ok(analyze(&script->analysis, &script->replay, true));
+	assert_ok(analyze(&script->analysis, &script->replay,
+			  &(struct analysis_request){ .covers_host = true }));
 	script->vm = script->analysis.vms.at;
 }
 

@@ -4,7 +4,7 @@
 #define UTEST_UNIT_SCRIPT_H
 
 #include "../sim/datfile.h"
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 
 #define US INT64_C(1000)
 #define MS NS_PER_MS

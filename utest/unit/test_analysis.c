@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Every figure of an analysis against the simulator's truth. */
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 #include "pair.h"
 
 struct study {
@@ -35,7 +35,7 @@ static void study_open(struct study *study, const struct sim_parameters *paramet
 	sim_run(&study->pair.sim, parameters, scratch_directory());
 	pair_solve(&study->pair);
 	assert_ok(replay_open(&study->replay, &study->pair.pass, &filter, false));
-	assert_ok(analyze(&study->analysis, &study->replay, false));
+	assert_ok(analyze(&study->analysis, &study->replay, &(struct analysis_request){ 0 }));
 	assert_int_equal(study->analysis.vms.count, 1);
 	study->vm = study->analysis.vms.at;
 }
@@ -65,7 +65,7 @@ static void check_times(const struct study *study)
 		vec_for_each(interval, &study->pair.sim.vcpus.at[cpu].intervals)
 			truth[interval->state] += inside(study, interval->ns);
 		for (int state = 0; state < STATE_COUNT; state++)
-			assert_int_equal(study->vm->times[cpu][state], truth[state]);
+			assert_int_equal(study->vm->tables.times[cpu][state], truth[state]);
 	}
 }
 
@@ -107,13 +107,13 @@ static void check_exits(const struct study *study, const struct exit_table *tabl
 	times_t all = true_durations(study, grouping, NULL);
 
 	vec_for_each(group, &table->groups) {
-		times_t truth = true_durations(study, grouping,
-					       analysis_name(&study->analysis, group->name));
+		times_t truth =
+			true_durations(study, grouping, replay_name(&study->replay, group->name));
 		int64_t total = 0;
 
 		assert_int_equal(group->count, truth.count);
 		assert_int_equal(group->is_halt,
-				 !strcmp(analysis_name(&study->analysis, group->name), "HLT"));
+				 !strcmp(replay_name(&study->replay, group->name), "HLT"));
 		vec_for_each(duration, &truth)
 			total += *duration;
 		assert_int_equal(group->durations.total, total);
@@ -150,12 +150,11 @@ static void check_steals(const struct study *study)
 {
 	int64_t total = 0;
 
-	vec_for_each(steal, &study->vm->steals) {
-		const char *guest_task = analysis_name(&study->analysis, steal->guest_task);
+	vec_for_each(steal, &study->vm->tables.steals) {
+		const char *guest_task = replay_name(&study->replay, steal->guest_task);
 
 		assert_int_equal(steal->duration,
-				 true_steal(study,
-					    analysis_name(&study->analysis, steal->host_task),
+				 true_steal(study, replay_name(&study->replay, steal->host_task),
 					    guest_task));
 		assert_int_equal(steal->guest_was_idle, !strcmp(guest_task, "<idle>"));
 		total += steal->duration;
@@ -165,16 +164,16 @@ static void check_steals(const struct study *study)
 
 static void check_worst_stall(const struct study *study)
 {
-	const struct vcpu_stall *stall = study->vm->stalls;
+	const struct vcpu_stall *stall = study->vm->tables.stalls;
 	times_t truth = true_durations(study, BY_TASK, NULL);
 	bool found = false;
 
 	assert_int_equal(span_width(stall->time), truth.count ? *vec_last(&truth) : 0);
 	vec_for_each(exit, &study->pair.sim.vcpus.at[stall->cpu].exits)
 		found |= exit->ns.min == stall->time.min &&
-			 !strcmp(exit->guest_task, analysis_name(&study->analysis, stall->task));
+			 !strcmp(exit->guest_task, replay_name(&study->replay, stall->task));
 	assert_true(found);
-	assert_string_equal(analysis_name(&study->analysis, stall->steals[0].host_task), "hog");
+	assert_string_equal(replay_name(&study->replay, stall->steals[0].host_task), "hog");
 	vec_free(&truth);
 }
 
@@ -186,9 +185,9 @@ TEST(every_figure_matches_the_model)
 
 		study_open(&study, &parameters, (struct filter){ .vcpu = -1 });
 		check_times(&study);
-		check_exits(&study, &study.vm->reasons, BY_REASON);
-		check_exits(&study, &study.vm->tasks, BY_TASK);
-		check_exits(&study, &study.vm->functions, BY_FUNCTION);
+		check_exits(&study, &study.vm->tables.reasons, BY_REASON);
+		check_exits(&study, &study.vm->tables.tasks, BY_TASK);
+		check_exits(&study, &study.vm->tables.functions, BY_FUNCTION);
 		check_steals(&study);
 		check_worst_stall(&study);
 		study_close(&study);
@@ -203,7 +202,8 @@ TEST(lost_events_become_unknown_time)
 
 	parameters.loses_events = 1;
 	study_open(&study, &parameters, (struct filter){ .vcpu = 0 });
-	assert_int_equal(vm_times_sum(study.vm, times), span_width(study.span));
+	assert_int_equal(vm_times_sum(&study.vm->tables, study.vm->vm, times),
+			 span_width(study.span));
 	assert_within(times[STATE_UNKNOWN], 15 * NS_PER_MS, 20 * NS_PER_MS);
 	study_close(&study);
 }
@@ -216,12 +216,11 @@ TEST(a_task_filter_keeps_that_tasks_share)
 
 	study_open(&study, &parameters, (struct filter){ .vcpu = -1, .task = "postgres" });
 	truth = true_durations(&study, BY_TASK, "postgres");
-	assert_int_equal(study.vm->tasks.groups.count, 1);
-	assert_int_equal(study.vm->tasks.groups.at[0].count, truth.count);
-	vec_for_each(steal, &study.vm->steals)
+	assert_int_equal(study.vm->tables.tasks.groups.count, 1);
+	assert_int_equal(study.vm->tables.tasks.groups.at[0].count, truth.count);
+	vec_for_each(steal, &study.vm->tables.steals)
 		assert_int_equal(steal->duration,
-				 true_steal(&study,
-					    analysis_name(&study.analysis, steal->host_task),
+				 true_steal(&study, replay_name(&study.replay, steal->host_task),
 					    "postgres"));
 	vec_free(&truth);
 	study_close(&study);
@@ -235,9 +234,9 @@ TEST(what_a_bad_table_gets_wrong_is_counted_as_uncertain)
 	parameters.table = TABLE_OFF;
 	parameters.table_error_ns = 30000;
 	study_open(&study, &parameters, (struct filter){ .vcpu = -1 });
-	vec_for_each(group, &study.vm->tasks.groups) {
-		times_t truth = true_durations(&study, BY_TASK,
-					       analysis_name(&study.analysis, group->name));
+	vec_for_each(group, &study.vm->tables.tasks.groups) {
+		times_t truth =
+			true_durations(&study, BY_TASK, replay_name(&study.replay, group->name));
 
 		assert_within(group->uncertain_count, 1, group->count - 1);
 		assert_true(group->count - group->uncertain_count <= truth.count);
@@ -246,16 +245,19 @@ TEST(what_a_bad_table_gets_wrong_is_counted_as_uncertain)
 	study_close(&study);
 }
 
-static enum steal_kind kind_of(struct study *study, int32_t pid, const char *comm)
+/* The thread of the first vCPU of the VM that it works for; 0 for none, and -1 for the tracer. */
+static int32_t owner_of(struct study *study, int32_t pid, const char *comm)
 {
-	struct task_table table = { &study->replay, .names = &study->analysis.names };
+	struct thread *known = replay_find_thread(&study->replay, 0, pid);
 	struct task task = { .pid = pid };
-	enum steal_kind kind;
+	const struct thread *thread;
 
 	snprintf(task.comm, sizeof(task.comm), "%s", comm);
-	kind = steal_kind(task_info(&table, 0, &task), study->vm->vm);
-	task_table_free(&table);
-	return kind;
+	if (known)
+		known->task.comm[0] = '\0';
+	assert_ok(replay_name_task(&study->replay, 0, &task));
+	thread = replay_describe(&study->replay, 0, pid);
+	return thread->is_tracer ? -1 : thread->owner ? thread->owner->cpus.at->tid : 0;
 }
 
 /* The guest's vCPU threads start at 2001, and another VM's at 3001. */
@@ -265,16 +267,16 @@ TEST(host_tasks_are_told_apart)
 	struct study study;
 
 	study_open(&study, &parameters, (struct filter){ .vcpu = -1 });
-	assert_int_equal(kind_of(&study, 2002, "CPU 1/KVM"), STEAL_SIBLING);
-	assert_int_equal(kind_of(&study, 1995, "qemu-system-x86"), STEAL_VMM);
-	assert_int_equal(kind_of(&study, 7000, "vhost-1995"), STEAL_VMM);
-	assert_int_equal(kind_of(&study, 3001, "CPU 0/KVM"), STEAL_OTHER_VM);
-	assert_int_equal(kind_of(&study, 2003, "vhost-2995"), STEAL_OTHER_VM);
-	assert_int_equal(kind_of(&study, 2004, "trace-cmd"), STEAL_TRACING);
-	assert_int_equal(kind_of(&study, 2005, "backup"), STEAL_TASK);
-	assert_int_equal(kind_of(&study, 2005, "qemu-img"), STEAL_TASK);
-	assert_int_equal(kind_of(&study, 2005, "kvm_stat"), STEAL_TASK);
-	assert_int_equal(kind_of(&study, 2005, "_disk0_q0"), STEAL_VMM);
+	assert_int_equal(owner_of(&study, 2002, "CPU 1/KVM"), 2001);
+	assert_int_equal(owner_of(&study, 1995, "qemu-system-x86"), 2001);
+	assert_int_equal(owner_of(&study, 7000, "vhost-1995"), 2001);
+	assert_int_equal(owner_of(&study, 3001, "CPU 0/KVM"), 3001);
+	assert_int_equal(owner_of(&study, 2003, "vhost-2995"), 3001);
+	assert_int_equal(owner_of(&study, 2004, "trace-cmd"), -1);
+	assert_int_equal(owner_of(&study, 2005, "backup"), 0);
+	assert_int_equal(owner_of(&study, 2005, "qemu-img"), 0);
+	assert_int_equal(owner_of(&study, 2005, "kvm_stat"), 0);
+	assert_int_equal(owner_of(&study, 2005, "_disk0_q0"), 2001);
 	study_close(&study);
 }
 

@@ -8,7 +8,7 @@ static struct script script;
 
 static const char *name_of(int name)
 {
-	return name == NO_NAME ? "" : analysis_name(&script.analysis, name);
+	return name == NO_NAME ? "" : replay_name(&script.replay, name);
 }
 
 /* Analyze the script: this is its first finding, to within a twentieth. */
@@ -19,11 +19,11 @@ static void assert_leads(const char *cause, const char *name, int64_t total, boo
 	script_analyze(&script);
 	assert_true(script.vm->findings.count > 0);
 	first = script.vm->findings.at;
-	assert_string_equal(cause_name(first->cause), cause);
+	assert_string_equal(first->cause->name, cause);
 	assert_string_equal(name_of(first->name), name);
 	assert_within(first->total, total - total / 20, total + total / 20);
-	assert_int_equal(first->is_certain, is_certain);
-	assert_non_null(strstr(finding_text(&script.analysis, first).text, name));
+	assert_int_equal(!first->harm.step.doubt, is_certain);
+	assert_non_null(strstr(finding_text(&script.replay, first).text, name));
 }
 
 static void assert_only(const char *cause, const char *name, int64_t total, bool is_certain)
@@ -123,8 +123,8 @@ TEST(a_preemption_may_come_before_the_exit_event)
 	script.now += US;
 	emit_entry(&script);
 	assert_leads("host task", "hog", 7 * MS, true);
-	assert_int_equal(span_width(script.vm->stalls[0].time), 7 * MS + US);
-	vec_for_each(group, &script.vm->reasons.groups)
+	assert_int_equal(span_width(script.vm->tables.stalls[0].time), 7 * MS + US);
+	vec_for_each(group, &script.vm->tables.reasons.groups)
 		assert_true(group->stolen <= group->durations.total);
 	script_close(&script);
 }
@@ -144,32 +144,29 @@ static void throttle(struct actor other, int64_t held, uint64_t timer, int64_t t
 	}
 }
 
+/* Core scheduling looks the same, but it waits for no refill. */
 TEST(a_runnable_vcpu_beside_an_idle_cpu_is_throttled)
 {
 	throttle(idle, 5 * MS, 0, 0);
+	assert_only("throttled", "CPU 0/KVM", 100 * MS, false);
+	throttle(idle, 5 * MS, REFILL_TIMER, 10 * US);
 	assert_only("throttled", "CPU 0/KVM", 100 * MS, true);
-	throttle((struct actor){ "nice", 902, 139 }, 60 * MS, 0, 0);
-	assert_only("throttled", "CPU 0/KVM", 1200 * MS, true);
 }
 
-TEST(a_bystander_is_told_from_a_hog_by_the_refills)
+TEST(a_task_that_may_be_a_bystander_is_not_certain)
 {
 	throttle(spinner, 60 * MS, 0, 0);
-	assert_only("throttled", "CPU 0/KVM", 1200 * MS, false);
-	throttle(spinner, 60 * MS, REFILL_TIMER, 2 * MS);
-	assert_only("throttled", "CPU 0/KVM", 1200 * MS, true);
-	throttle(spinner, 10 * MS, REFILL_TIMER, 2 * MS);
-	assert_only("throttled", "CPU 0/KVM", 200 * MS, true);
+	assert_only("host task", "spinner", 1200 * MS, false);
+	throttle(spinner, 10 * MS, REFILL_TIMER, 10 * US);
+	assert_only("host task", "spinner", 200 * MS, false);
 
 	/* Another group's quota, another timer, and a task that simply outranks the vCPU. */
-	throttle(spinner, 60 * MS, REFILL_TIMER, 40 * MS);
-	assert_only("host task", "spinner", 1200 * MS, true);
-	throttle(spinner, 60 * MS, REFILL_TIMER + 0x200, 2 * MS);
-	assert_only("host task", "spinner", 1200 * MS, true);
-	throttle(hog, 60 * MS, REFILL_TIMER, 2 * MS);
+	throttle(spinner, 10 * MS, REFILL_TIMER, 5 * MS);
+	assert_only("host task", "spinner", 200 * MS, true);
+	throttle(spinner, 10 * MS, REFILL_TIMER + 0x200, 10 * US);
+	assert_only("host task", "spinner", 200 * MS, true);
+	throttle(hog, 60 * MS, REFILL_TIMER, 10 * US);
 	assert_only("host task", "hog", 1200 * MS, true);
-	throttle(spinner, 4 * MS, 0, 0);
-	assert_only("host task", "spinner", 80 * MS, true);
 }
 
 TEST(a_vcpu_that_moved_unseen_is_not_called_throttled)
@@ -180,7 +177,7 @@ TEST(a_vcpu_that_moved_unseen_is_not_called_throttled)
 		emit_switch(&script, RUNNABLE, hog);
 		script.cpu = 0;
 		leave(INTEL_INTERRUPT, RUNNABLE, spinner);
-		script.now += 20 * US;
+		script.now += US;
 		if (is_traced)
 			emit(&script, EVENT_MIGRATE, vcpu0.pid, 1);
 		emit_switch(&script, SLEEPS, idle);
@@ -205,7 +202,7 @@ TEST(a_throttled_thread_of_the_vmm_is_named)
 	emit_switch(&script, RUNNABLE, idle);
 	script.now += 90 * MS;
 	emit_switch(&script, RUNNABLE, io);
-	assert_only("throttled", "IO disk", 90 * MS, true);
+	assert_only("throttled", "IO disk", 90 * MS, false);
 }
 
 TEST(filtered_switches_give_no_certain_culprit)
@@ -219,7 +216,7 @@ TEST(filtered_switches_give_no_certain_culprit)
 	script.running[0] = hog;
 	come_back(SLEEPS, vcpu0);
 	assert_leads("host task", "hog", 20 * MS, false);
-	assert_int_equal(script.vm->findings.at[1].cause, CAUSE_UNKNOWN);
+	assert_int_equal(script.vm->findings.at[1].cause == &cause_unknown, true);
 	assert_int_equal(script.vm->findings.at[1].total, 8 * MS);
 	script_close(&script);
 }
@@ -235,17 +232,17 @@ TEST(an_interrupt_counts_wherever_it_holds_a_vcpu_up)
 	emit(&script, EVENT_SOFTIRQ_EXIT, 3, 0);
 	run_guest(&script, MS);
 	assert_leads("host interrupt", "NET_RX softirq", 9 * MS, true);
-	assert_within(script.vm->times[0][STATE_HANDLING], 9 * MS, 11 * MS);
+	assert_within(script.vm->tables.times[0][STATE_HANDLING], 9 * MS, 11 * MS);
 	script_close(&script);
 
-	/* Before the wakeup of a halted vCPU, and after it; but not long before. */
+	/* After the wakeup of a halted vCPU, or in the handler that wakes it; but not before that.
+	 */
 	for (int place = 0; place < 2; place++) {
 		begin_quietly();
 		leave(INTEL_HLT, SLEEPS, idle);
 		interrupt("harmless", 30 * MS);
-		script.now += MS;
-		interrupt("nvme0q1", place ? 0 : 6 * MS);
-		emit_irq_entry(&script, "timer");
+		emit_irq_entry(&script, "nvme0q1");
+		script.now += place ? 0 : 6 * MS;
 		emit_waking(&script, vcpu0);
 		emit(&script, EVENT_IRQ_EXIT, 0, 0);
 		interrupt("nvme0q1", place ? 6 * MS : 0);
@@ -262,8 +259,9 @@ TEST(an_interrupt_does_not_hold_up_a_throttled_vcpu)
 		script.now += 2 * MS;
 		interrupt("eth0", 5 * MS);
 	}
+	script.now += US;
 	come_back(RUNNABLE, vcpu0);
-	assert_only("throttled", "CPU 0/KVM", 70 * MS, true);
+	assert_only("throttled", "CPU 0/KVM", 70 * MS, false);
 
 	/* Nor is a CPU that spends a long wakeup in a handler idle. */
 	begin_quietly();
@@ -282,7 +280,7 @@ TEST(a_second_wakeup_shows_that_the_vcpu_ran_unseen)
 	script.now += 30 * MS;
 	emit_waking(&script, vcpu0);
 	come_back(SLEEPS, vcpu0);
-	assert_only("unknown", "sched_switch, sched_migrate_task", 30 * MS, false);
+	assert_only("unknown", "kvm_entry, kvm_exit, sched_switch", 30 * MS, false);
 }
 
 TEST(a_page_in_is_blocked_time_and_no_exit_cost)
@@ -292,7 +290,7 @@ TEST(a_page_in_is_blocked_time_and_no_exit_cost)
 	script.now += 12 * MS;
 	emit_waking(&script, vcpu0);
 	come_back(RUNNABLE, vcpu0);
-	assert_only("host blocked", "a page-in", 12 * MS, true);
+	assert_only("host blocked", "a page-in", 12 * MS, false);
 }
 
 TEST(a_slow_wakeup_names_the_idle_state)
@@ -343,10 +341,10 @@ static void take_turns(int reason, uint64_t rip, uint64_t vector)
 	}
 }
 
-TEST(a_spin_for_a_preempted_sibling_leads_over_that_siblings_turn)
+TEST(a_spin_for_a_preempted_sibling_is_told_from_that_siblings_turn)
 {
 	take_turns(INTEL_INTERRUPT, KERNEL_RIP, 0xfb);
-	assert_leads("IPI target preempted", "vCPU 1", 693 * MS, true);
+	assert_leads("IPI target preempted", "vCPU 1", 693 * MS, false);
 	script_close(&script);
 	take_turns(INTEL_PAUSE, KERNEL_RIP, 0);
 	assert_leads("lock holder preempted", "vCPU 1", 693 * MS, false);
@@ -389,11 +387,12 @@ TEST(exits_are_told_apart_by_their_detail)
 	storm(INTEL_MSR, 0, EVENT_MSR, 0x6e0, 5000);
 	assert_leads("exits", names[0], 180 * MS, true);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		assert_string_equal(name_of(script.vm->details.at[i].kind.name), names[i]);
-		assert_int_equal(script.vm->details.at[i].count, 9000 - 1000 * i);
+		assert_string_equal(name_of(script.vm->tables.details.at[i].name), names[i]);
+		assert_int_equal(script.vm->tables.details.at[i].count, 9000 - 1000 * i);
 		assert_string_equal(name_of(script.vm->findings.at[i].name), names[i]);
 	}
-	assert_string_equal(name_of(script.vm->addresses.groups.at[0].name), "0xffffffff81000130");
+	assert_string_equal(name_of(script.vm->tables.addresses.groups.at[0].name),
+			    "0xffffffff81000130");
 	script_close(&script);
 }
 
@@ -406,8 +405,8 @@ TEST(exits_alone_are_counted_and_no_more)
 	for (int turn = 0; turn <= 100; turn++, script.now += MS)
 		emit_exit(&script, INTEL_MSR, KERNEL_RIP, 0);
 	assert_leads("unknown", "kvm_entry", 100 * MS, false);
-	assert_int_equal(script.vm->times[0][STATE_UNKNOWN], 100 * MS);
-	assert_int_equal(script.vm->reasons.groups.at[0].count, 101);
+	assert_int_equal(script.vm->tables.times[0][STATE_UNKNOWN], 100 * MS);
+	assert_int_equal(script.vm->tables.reasons.groups.at[0].count, 101);
 	script_close(&script);
 }
 
@@ -418,7 +417,7 @@ int main(void)
 			 CASE(a_wakeup_may_come_before_the_switch),
 			 CASE(a_preemption_may_come_before_the_exit_event),
 			 CASE(a_runnable_vcpu_beside_an_idle_cpu_is_throttled),
-			 CASE(a_bystander_is_told_from_a_hog_by_the_refills),
+			 CASE(a_task_that_may_be_a_bystander_is_not_certain),
 			 CASE(a_vcpu_that_moved_unseen_is_not_called_throttled),
 			 CASE(a_throttled_thread_of_the_vmm_is_named),
 			 CASE(filtered_switches_give_no_certain_culprit),
@@ -428,7 +427,7 @@ int main(void)
 			 CASE(a_page_in_is_blocked_time_and_no_exit_cost),
 			 CASE(a_slow_wakeup_names_the_idle_state),
 			 CASE(a_halt_that_never_sleeps_is_polling),
-			 CASE(a_spin_for_a_preempted_sibling_leads_over_that_siblings_turn),
+			 CASE(a_spin_for_a_preempted_sibling_is_told_from_that_siblings_turn),
 			 CASE(exits_are_told_apart_by_their_detail),
 			 CASE(exits_alone_are_counted_and_no_more));
 }

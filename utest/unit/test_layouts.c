@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Exit reasons and vCPU numbers, from small host traces with each architecture's formats. */
 #include "../sim/datfile.h"
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 #include "pair.h"
 
 #define EVENT_WFX EVENT_KVM_USERSPACE
@@ -64,7 +64,8 @@ static void study_open(struct study *study, const char *const *formats, const ch
 	assert_ok(pass_view(&study->pass));
 	assert_ok(replay_open(&study->replay, &study->pass,
 			      &(struct filter){ .vcpu = vcpu, .time = SPAN_ALL }, false));
-	assert_ok(analyze(&study->analysis, &study->replay, true));
+	assert_ok(analyze(&study->analysis, &study->replay,
+			  &(struct analysis_request){ .covers_host = true }));
 }
 
 static void study_close(struct study *study)
@@ -77,8 +78,8 @@ static void study_close(struct study *study)
 static void assert_exits(const struct study *study, const char *reason, uint64_t count,
 			 bool is_halt)
 {
-	vec_for_each(group, &study->analysis.vms.at->reasons.groups) {
-		if (strcmp(analysis_name(&study->analysis, group->name), reason) != 0)
+	vec_for_each(group, &study->analysis.vms.at->tables.reasons.groups) {
+		if (strcmp(replay_name(&study->replay, group->name), reason) != 0)
 			continue;
 		assert_int_equal(group->count, count);
 		assert_int_equal(group->is_halt, is_halt);
@@ -133,8 +134,8 @@ TEST(arm64_interrupts_are_irq_and_wfe_is_no_halt)
 	assert_exits(&study, "UNKNOWN", 1, false);
 	assert_exits(&study, "WFE", 1, false);
 	assert_exits(&study, "WFx", 1, true);
-	assert_int_equal(study.analysis.vms.at->times[0][STATE_HALTED], 2 * EVENT_NS);
-	assert_int_equal(study.analysis.vms.at->times[0][STATE_HANDLING], 4 * EVENT_NS);
+	assert_int_equal(study.analysis.vms.at->tables.times[0][STATE_HALTED], 2 * EVENT_NS);
+	assert_int_equal(study.analysis.vms.at->tables.times[0][STATE_HANDLING], 4 * EVENT_NS);
 	assert_false(is_noted(&study.analysis.notes, "kvm_wfx_arm64"));
 	study_close(&study);
 

@@ -59,7 +59,7 @@ TEST(the_interval_widens_away_from_evidence_unless_the_rate_is_proven)
 
 TEST(a_known_step_is_placed_at_its_time)
 {
-	struct step step = { 2 * NS_PER_S + OFFSET, 700000 };
+	struct tsc_step step = { 2 * NS_PER_S + OFFSET, 700000 };
 	struct clock_fit solution;
 	rounds_t rounds = { 0 };
 

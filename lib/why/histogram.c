@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "analyze/histogram.h"
+#include "why/histogram.h"
 #include "base/vec.h"
 
 #define BUCKETS (HISTOGRAM_ROWS * HISTOGRAM_STEPS)

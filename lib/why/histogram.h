@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Durations in bounded memory. A percentile is within 0.8 % of the true one. */
-#ifndef ANALYZE_HISTOGRAM_H
-#define ANALYZE_HISTOGRAM_H
+#ifndef WHY_HISTOGRAM_H
+#define WHY_HISTOGRAM_H
 
 #include "base/timemath.h"
 

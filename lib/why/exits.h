@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Where each VM's time went. Durations are in the replay's units. */
-#ifndef ANALYZE_ANALYSIS_H
-#define ANALYZE_ANALYSIS_H
+/* The tables of a VM: its vCPUs' states, its exits, who took its CPUs, and its longest stalls. */
+#ifndef WHY_EXITS_H
+#define WHY_EXITS_H
 
-#include "analyze/findings.h"
-#include "analyze/histogram.h"
-#include "analyze/tasks.h"
+#include "why/histogram.h"
+#include "why/parts.h"
+#include "why/walk.h"
 
 #define STALLS_KEPT 10
 #define STALL_STEALS 3
@@ -13,7 +13,7 @@
 /* Exits with something in common. Those that are not whole count, but have no duration. */
 struct exit_group {
 	uint64_t key;
-	int name; /* in the analysis's names */
+	int name;
 	bool is_halt;
 	uint64_t count;
 	int64_t count_by_part[PARTS]; /* only by reason */
@@ -28,15 +28,10 @@ struct exit_table {
 	struct index index;
 };
 
-/* A reason with its detail, such as one port. */
-struct exit_kind {
-	int reason, detail; /* names; the second may be NO_NAME */
-	int name; /* of both together */
-};
-
+/* A reason with its detail, such as one port, by guest task. */
 struct detail_row {
-	struct exit_kind kind;
-	int task; /* or NO_NAME */
+	int name, task; /* the second may be NO_NAME */
+	struct vm_exit exit; /* one of them */
 	uint64_t count;
 	int64_t total;
 	int64_t count_by_part[PARTS];
@@ -57,61 +52,60 @@ typedef VEC(struct steal) steals_t;
 struct vcpu_stall {
 	struct span time;
 	int cpu, host_cpu;
-	int reason, task; /* names; a guest's file alone gives no reason */
+	int reason; /* in the replay's reasons; a guest's file alone gives none */
+	int task;
 	bool uncertain;
 	int64_t stolen, blocked;
 	size_t steal_count;
 	struct steal steals[STALL_STEALS];
 };
 
-struct vm_analysis {
-	const struct vm *vm;
+struct vm_tables {
 	struct span span;
+	struct parts parts;
 	int64_t (*times)[STATE_COUNT]; /* for each vCPU */
-	findings_t findings; /* the largest first */
-	cause_sums_t causes;
-	int64_t steal_by_part[PARTS]; /* without the tracer's */
 	struct exit_table reasons, tasks, functions;
 	struct exit_table addresses; /* only without a guest's file; the most frequent first */
 	VEC(struct detail_row) details; /* the costliest first */
 	struct index detail_index;
-	struct tallies tallies;
-	bool has_unseen_wakeups; /* a vCPU slept, and the trace has no wakeups */
 	steals_t steals; /* by host and guest task, the largest first */
 	struct index steal_index;
+	int64_t steal_by_part[PARTS]; /* without the tracer's */
 	size_t stall_count;
 	struct vcpu_stall stalls[STALLS_KEPT]; /* the longest first */
 };
 
-struct analysis {
-	struct replay *replay;
-	struct names names;
-	VEC(struct vm_analysis) vms;
-	notes_t notes;
-};
-
-/* With @all, over the host's whole trace. Call analysis_free() even after a failure. */
-int analyze(struct analysis *analysis, struct replay *replay, bool all);
-void analysis_free(struct analysis *analysis);
+/* Name and order the rows. */
+int vm_tables_finish(struct vm_tables *tables, struct replay *replay, const struct vm *vm);
+void vm_tables_free(struct vm_tables *tables);
 
 /* Sum the steals from busy guest tasks, or from an idle guest, by host task. */
-int steals_sum(const struct vm_analysis *vm, bool idle, steals_t *sums);
+int steals_sum(const struct vm_tables *tables, bool idle, steals_t *sums);
 
 /* Add up the vCPUs' times. Returns the sum over all states. */
-int64_t vm_times_sum(const struct vm_analysis *vm, int64_t times[STATE_COUNT]);
+int64_t vm_times_sum(const struct vm_tables *tables, const struct vm *vm,
+		     int64_t times[STATE_COUNT]);
 
-/* One sentence: the cost, the evidence, and what to try. */
-struct long_text finding_text(const struct analysis *analysis, const struct finding *finding);
+/* What fills the tables. Zero it, and set the first. It is the context of its hooks. */
+struct accounts {
+	struct replay *replay;
+	VEC(struct account *) by_vcpu;
+};
 
-/* Private to analyze/. */
+extern const struct replay_hooks accounts_hooks;
+
+int accounts_open_vm(struct accounts *accounts, const struct vm *vm, struct vm_tables *tables,
+		     struct span span);
+int accounts_add(struct accounts *accounts, const struct episode *episode, const steps_t *steps);
+int accounts_finish(struct accounts *accounts);
+void accounts_free(struct accounts *accounts);
+
+/* The task that a vCPU runs; an unknown one outside the guest's trace. NULL after a failure. */
+const struct thread *accounts_guest_task(const struct accounts *accounts,
+					 const struct replay_vcpu *vcpu);
+
+/* Private to why/. */
 #define USER_SPACE_KEY 1 /* in place of an address; 0 is one that the host cannot see */
 struct exit_group *exit_table_group(struct exit_table *table, uint64_t key, int name);
-int explain_gaps(struct analysis *analysis);
-int analysis_finish(struct analysis *analysis, struct refills refills);
-
-static inline const char *analysis_name(const struct analysis *analysis, int name)
-{
-	return names_text(&analysis->names, name);
-}
 
 #endif

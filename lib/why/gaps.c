@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* What the recording lacks, and what that leaves unknown. */
-#include "analyze/analysis.h"
+#include "why/analysis.h"
 
 static int note_host_gaps(const struct replay *replay, notes_t *notes)
 {
 	int ret = 0;
 
+	if (!replay_has(replay, 0, ROLE_EXIT))
+		return note(
+			notes,
+			"only the vCPUs' waits for a CPU show; to see their exits, record the host with -e kvm_entry -e kvm_exit");
 	if (!replay_has(replay, 0, ROLE_ENTRY))
 		return note(
 			notes,
@@ -56,7 +60,8 @@ static int note_guest_gaps(const struct replay *replay, const struct vm_analysis
 		ret |= note(notes,
 			    "guest %s: to tell its tasks apart, record it with -e sched_switch",
 			    vm->name);
-	if (replay->filter.task && !span_is_empty(result->span) && !vm_times_sum(result, times))
+	if (replay->filter.task && !span_is_empty(result->span) &&
+	    !vm_times_sum(&result->tables, vm, times))
 		ret |= note(notes, "guest %s: no task '%s' ran there; --task takes a guest's task",
 			    vm->name, replay->filter.task);
 	if (vm->guest && span_is_empty(vm->span))
@@ -79,53 +84,83 @@ static const char *lacking_events(const struct replay *replay)
 	return NULL;
 }
 
-/* Name the events that would explain the unknown time, and doubt what their lack can mimic. */
-static int mark_unknown(struct analysis *analysis, struct vm_analysis *vm)
+/* A recording in which most causes cannot show must not look quiet. */
+static int add_unknown(struct replay *replay, struct vm_analysis *vm)
 {
-	const struct replay *replay = analysis->replay;
 	const char *lacking = lacking_events(replay);
-	int64_t times[STATE_COUNT], unknown;
-	bool is_said = false;
+	struct finding finding = { &cause_unknown,
+				   .harm = { .task = NO_NAME,
+					     .step = { .clause = clause_unknown,
+						       .doubt = cause_unknown.remedy,
+						       .remedy = cause_unknown.remedy } } };
+	int64_t times[STATE_COUNT];
 
-	if (!lacking && vm->has_unseen_wakeups)
-		lacking = "sched_waking";
-	vec_for_each(finding, &vm->findings) {
-		if (finding->cause == CAUSE_UNKNOWN && finding->name == NO_NAME) {
-			finding->name = names_intern(&analysis->names,
-						     lacking ? lacking
-						     : replay->host->holes.count
-							     ? "kvm_entry, kvm_exit, sched_switch"
-							     : "sched_switch, sched_migrate_task",
-						     SIZE_MAX);
-			is_said = true;
-			if (finding->name < 0)
-				return -1;
-		}
-		if (finding->cause == CAUSE_EXITS || finding->cause == CAUSE_HALT_POLLING)
-			finding->is_certain &= replay_has(replay, 0, ROLE_SWITCH) &&
-					       !replay->host->switches_are_filtered;
-	}
-	if (!lacking || is_said || span_is_empty(vm->span))
+	vec_for_each(known, &vm->findings)
+		lacking = known->cause == &cause_unknown ? NULL : lacking;
+	if (!lacking || span_is_empty(vm->span))
 		return 0;
-	vm_times_sum(vm, times);
+	vm_times_sum(&vm->tables, vm->vm, times);
 	/* It comes last, so beside other findings it claims no time. */
-	unknown = vm->findings.count ? 0 : times[STATE_UNKNOWN];
-	if (vec_push(&vm->findings,
-		     (struct finding){ CAUSE_UNKNOWN,
-				       names_intern(&analysis->names, lacking, SIZE_MAX), NO_NAME,
-				       NO_NAME, .total = unknown }))
-		return -1;
-	return MIN(vec_last(&vm->findings)->name, 0);
+	finding.total = vm->findings.count ? 0 : times[STATE_UNKNOWN];
+	finding.name = names_intern(&replay->names, lacking, SIZE_MAX);
+	return finding.name < 0 ? -1 : vec_push(&vm->findings, finding);
 }
 
-int explain_gaps(struct analysis *analysis)
+int note_unseen_episodes(const struct episode_search *search, notes_t *notes)
 {
-	const struct replay *replay = analysis->replay;
+	const struct replay *replay = search->replay;
+	const struct episode *run = &search->unseen_run;
+	int ret = 0;
+
+	if (span_width(run->time) > 2 * search->longest_seen_run &&
+	    !replay->recording->is_guest_alone)
+		ret = note(
+			notes,
+			"the real-time task %s had its CPU for %s from %s, and the host's trace does not show whether it was stalled then; "
+			"record the host throughout, with kvm_entry and kvm_exit",
+			replay_name(replay, run->name),
+			replay_duration_text(replay, span_width(run->time)).text,
+			replay_time_text(replay, run->time.min).text);
+
+	for (size_t index = 0; index < replay->machines.count; index++) {
+		const struct replay_machine *machine = &replay->machines.at[index];
+
+		if (!machine->vm || !machine->vm->selected ||
+		    !replay_has(replay, index, ROLE_SWITCH))
+			continue;
+		if (!replay_has(replay, index, ROLE_WAKING))
+			ret |= note(notes,
+				    "guest %s: to see its wakeups, record it with -e sched_waking",
+				    machine->vm->name);
+		else if (!machine->shows_timers)
+			ret |= note(
+				notes,
+				"guest %s: a wakeup may be later than it seems, since nothing says when its timer was due; "
+				"record it with -e hrtimer_start -e hrtimer_expire_entry",
+				machine->vm->name);
+		if (machine->recorded->file->lacks_flags && !machine->shows_interrupts)
+			ret |= note(
+				notes,
+				"guest %s: its text lacks the events' flags, which tell an interrupt's wakeup from a task's; "
+				"print it with trace-cmd report -t -l",
+				machine->vm->name);
+		if (machine->lost.count)
+			ret |= note(
+				notes,
+				"guest %s lost events, and with them perhaps a late wakeup; record with a larger buffer (-b)",
+				machine->vm->name);
+	}
+	return ret;
+}
+
+int analysis_note_gaps(struct analysis *analysis, const struct episode_search *search)
+{
+	struct replay *replay = analysis->replay;
 	bool has_host = !replay->recording->is_guest_alone;
 	int ret = has_host ? note_host_gaps(replay, &analysis->notes) : 0;
 
 	vec_for_each(vm, &analysis->vms)
-		ret |= mark_unknown(analysis, vm) |
+		ret |= add_unknown(replay, vm) |
 		       (has_host ? note_guest_gaps(replay, vm, &analysis->notes) : 0);
-	return ret;
+	return ret | note_unseen_episodes(search, &analysis->notes);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A span in equal parts, so that a figure's variation within a run can be seen. */
-#ifndef ANALYZE_PARTS_H
-#define ANALYZE_PARTS_H
+#ifndef WHY_PARTS_H
+#define WHY_PARTS_H
 
 #include "base/timemath.h"
 

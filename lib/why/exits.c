@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* The results: grouping, naming and ordering them. */
+/* The rows of the tables: grouping, naming and ordering them. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analyze/analysis.h"
+#include "why/exits.h"
 
 #define OTHERS_KEY UINT64_MAX
 #define ADDRESSES_KEPT 32
@@ -41,17 +41,17 @@ static int merge_group(struct exit_table *table, const struct exit_group *from, 
 	return histogram_merge(&into->durations, &from->durations);
 }
 
-static int name_functions(struct analysis *analysis, struct vm_analysis *vm)
+static int name_functions(struct replay *replay, const struct vm *vm, struct vm_tables *tables)
 {
-	struct tep_handle *symbols = vm->functions.groups.count ? tep_alloc() : NULL;
+	struct tep_handle *symbols = tables->functions.groups.count ? tep_alloc() : NULL;
 	struct exit_table named = { 0 };
 	int ret;
 
 	if (!symbols)
-		return vm->functions.groups.count ? fail("out of memory") : 0;
-	ret = dat_load_names(vm->vm->guest->machine->file, symbols, PART_KALLSYMS);
-	for (size_t i = 0; !ret && i < vm->functions.groups.count; i++) {
-		const struct exit_group *group = &vm->functions.groups.at[i];
+		return tables->functions.groups.count ? fail("out of memory") : 0;
+	ret = dat_load_names(vm->guest->machine->file, symbols, PART_KALLSYMS);
+	for (size_t i = 0; !ret && i < tables->functions.groups.count; i++) {
+		const struct exit_group *group = &tables->functions.groups.at[i];
 		const char *name = group->key == OTHERS_KEY	  ? NAME_OTHERS
 				   : group->key == USER_SPACE_KEY ? "(user space)"
 				   : group->key ? tep_find_function(symbols, group->key)
@@ -59,11 +59,11 @@ static int name_functions(struct analysis *analysis, struct vm_analysis *vm)
 
 		ret = merge_group(
 			&named, group,
-			names_intern(&analysis->names, name ? name : "(no symbol)", SIZE_MAX));
+			names_intern(&replay->names, name ? name : "(no symbol)", SIZE_MAX));
 	}
 	tep_free(symbols);
-	exit_table_free(&vm->functions);
-	vm->functions = named;
+	exit_table_free(&tables->functions);
+	tables->functions = named;
 	return ret;
 }
 
@@ -83,15 +83,15 @@ static int compare_steals(const void *a, const void *b)
 	return COMPARE(((const struct steal *)b)->duration, ((const struct steal *)a)->duration);
 }
 
-int steals_sum(const struct vm_analysis *vm, bool idle, steals_t *sums)
+int steals_sum(const struct vm_tables *tables, bool idle, steals_t *sums)
 {
 	struct index index = { 0 };
 	int ret = 0;
 
 	sums->count = 0;
 	/* The largest come first, so a sum keeps the name of the guest task that lost most. */
-	for (size_t i = 0; !ret && i < vm->steals.count; i++) {
-		const struct steal *steal = &vm->steals.at[i];
+	for (size_t i = 0; !ret && i < tables->steals.count; i++) {
+		const struct steal *steal = &tables->steals.at[i];
 		uint64_t key = (uint64_t)steal->host_task * STEAL_KINDS + steal->kind;
 		size_t at = index_find(&index, key);
 
@@ -109,14 +109,15 @@ int steals_sum(const struct vm_analysis *vm, bool idle, steals_t *sums)
 	return ret;
 }
 
-int64_t vm_times_sum(const struct vm_analysis *vm, int64_t times[STATE_COUNT])
+int64_t vm_times_sum(const struct vm_tables *tables, const struct vm *vm,
+		     int64_t times[STATE_COUNT])
 {
 	wide_t whole = 0;
 
 	for (int state = 0; state < STATE_COUNT; state++) {
 		times[state] = 0;
-		for (size_t cpu = 0; cpu < vm->vm->cpus.count; cpu++)
-			times[state] = time_clamp((wide_t)times[state] + vm->times[cpu][state]);
+		for (size_t cpu = 0; cpu < vm->cpus.count; cpu++)
+			times[state] = time_clamp((wide_t)times[state] + tables->times[cpu][state]);
 		whole += times[state];
 	}
 	return time_clamp(whole);
@@ -129,7 +130,7 @@ static int compare_counts(const void *left, const void *right)
 	return a->count != b->count ? COMPARE(b->count, a->count) : COMPARE(a->key, b->key);
 }
 
-static int name_addresses(struct analysis *analysis, struct exit_table *table)
+static int name_addresses(struct replay *replay, struct exit_table *table)
 {
 	vec_sort(&table->groups, compare_counts);
 	for (size_t i = ADDRESSES_KEPT; i < table->groups.count; i++)
@@ -139,7 +140,7 @@ static int name_addresses(struct analysis *analysis, struct exit_table *table)
 		char name[32];
 
 		snprintf(name, sizeof(name), "0x%" PRIx64, group->key);
-		group->name = names_intern(&analysis->names,
+		group->name = names_intern(&replay->names,
 					   group->key == OTHERS_KEY ? NAME_OTHERS
 					   : group->key		    ? name
 								    : HIDDEN,
@@ -157,46 +158,34 @@ static int compare_details(const void *left, const void *right)
 	return a->total != b->total ? COMPARE(b->total, a->total) : COMPARE(b->count, a->count);
 }
 
-int analysis_finish(struct analysis *analysis, struct refills refills)
+int vm_tables_finish(struct vm_tables *tables, struct replay *replay, const struct vm *vm)
 {
-	vec_for_each(vm, &analysis->vms) {
-		vec_for_each(group, &vm->reasons.groups) {
-			group->name = names_intern(
-				&analysis->names,
-				names_text(&analysis->replay->reasons.names, (int)group->key),
-				SIZE_MAX);
-			if (group->name < 0)
-				return -1;
-		}
-		if (name_functions(analysis, vm) || name_addresses(analysis, &vm->addresses) ||
-		    findings_choose(&vm->findings, &vm->causes, &vm->tallies, refills))
+	vec_for_each(group, &tables->reasons.groups) {
+		group->name =
+			names_intern(&replay->names,
+				     names_text(&replay->reasons.names, (int)group->key), SIZE_MAX);
+		if (group->name < 0)
 			return -1;
-		vec_sort(&vm->reasons.groups, compare_groups);
-		vec_sort(&vm->tasks.groups, compare_groups);
-		vec_sort(&vm->functions.groups, compare_groups);
-		vec_sort(&vm->details, compare_details);
-		vec_sort(&vm->steals, compare_steals);
 	}
+	if (name_functions(replay, vm, tables) || name_addresses(replay, &tables->addresses))
+		return -1;
+	vec_sort(&tables->reasons.groups, compare_groups);
+	vec_sort(&tables->tasks.groups, compare_groups);
+	vec_sort(&tables->functions.groups, compare_groups);
+	vec_sort(&tables->details, compare_details);
+	vec_sort(&tables->steals, compare_steals);
 	return 0;
 }
 
-void analysis_free(struct analysis *analysis)
+void vm_tables_free(struct vm_tables *tables)
 {
-	vec_for_each(vm, &analysis->vms) {
-		free(vm->times);
-		exit_table_free(&vm->reasons);
-		exit_table_free(&vm->tasks);
-		exit_table_free(&vm->functions);
-		exit_table_free(&vm->addresses);
-		vec_free(&vm->details);
-		index_free(&vm->detail_index);
-		tallies_free(&vm->tallies);
-		vec_free(&vm->findings);
-		vec_free(&vm->causes);
-		vec_free(&vm->steals);
-		index_free(&vm->steal_index);
-	}
-	vec_free(&analysis->vms);
-	names_free(&analysis->names);
-	notes_free(&analysis->notes);
+	free(tables->times);
+	exit_table_free(&tables->reasons);
+	exit_table_free(&tables->tasks);
+	exit_table_free(&tables->functions);
+	exit_table_free(&tables->addresses);
+	vec_free(&tables->details);
+	index_free(&tables->detail_index);
+	vec_free(&tables->steals);
+	index_free(&tables->steal_index);
 }

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * A host and its guest as a text trace, from a few words for each event. Words are separated by
+ * semicolons, and each takes a quarter of an exit's time:
+ *
+ *   H, H1, G, G1       go on on that CPU of the host or the guest
+ *   >NAME, ~NAME, !NAME  switch to that task; the last one is preempted, sleeps or blocks
+ *   =NAME              that task runs, and the switch to it is missing
+ *   wake NAME; exit REASON; enter
+ *   irq NAME, softirq, tick; return     a handler begins; the latest ends
+ *   sleep; due; expire    the task starts its timer; time passes until it is due; it fires
+ *   spike              SPIKE_EXITS exits' time passes
+ *   @EVENT: FIELDS     any other event
+ */
+#ifndef UTEST_UNIT_SCENE_H
+#define UTEST_UNIT_SCENE_H
+
+#include "why/analysis.h"
+#include "why/explain.h"
+
+#define SPIKE_EXITS 1000
+
+struct scene {
+	int64_t exit_ns, now_ns, due_ns;
+	FILE *out;
+	unsigned int seed;
+	const char *left_out; /* events whose names have this in them; or NULL */
+	struct stage {
+		const struct player *running;
+		const char *handlers[2];
+		int depth;
+	} stages[4], *stage;
+
+	struct pass pass;
+	struct replay replay;
+	struct analysis analysis;
+	struct explanation explanation;
+};
+
+void scene_begin(struct scene *scene, int64_t exit_ns, const char *left_out);
+void scene_play(struct scene *scene, const char *words);
+
+/* Read the trace, with these facts or none; and analyze and explain it. */
+void scene_study(struct scene *scene, const char *facts, struct episode_query query);
+void scene_close(struct scene *scene);
+
+#endif

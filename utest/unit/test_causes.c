@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Each row of the causes, in a few scripted events, with exits of 1 us and of 40 us. */
+#include "harness.h"
+#include "scene.h"
+
+#define CYCLES 20
+
+/* One period of the guest's task servo. A case may replace each part, in one cycle. */
+enum part {
+	WORK,
+	GO_TO_SLEEP,
+	HALT,
+	HOST_TIMER,
+	HOST_SWITCH,
+	GUEST_TIMER,
+	GUEST_SWITCH,
+	PARTS_OF_CYCLE,
+};
+
+static const char *const usual[PARTS_OF_CYCLE] = {
+	[WORK] = "G; softirq; return",
+	[GO_TO_SLEEP] = "G; sleep; H; exit MSR_WRITE; softirq; return; enter; G; ~idle",
+	[HALT] = "H; exit HLT; ~idle",
+	[HOST_TIMER] = "H; due; tick; wake vcpu0; return",
+	[HOST_SWITCH] = "H; >vcpu0; enter",
+	[GUEST_TIMER] = "G; tick; expire; wake servo; return",
+	[GUEST_SWITCH] = "G; >servo",
+};
+
+#define BEGIN "G; @tracing_mark_write: begin; "
+#define END "; G; @tracing_mark_write: end"
+#define ISSUE "G; @block_rq_issue: 254,0 R 4096 () 8 + 8 [servo]; !idle; H; exit EPT_MISCONFIG; "
+#define KICK ISSUE "wake io; enter; H1; >io; "
+#define INJECT "; @kvm_msi_set_irq: dst 0 vec 34 (Fixed|physical|edge); ~idle; "
+#define COMPLETE \
+	"G; irq virtio0; @block_rq_complete: 254,0 R () 8 + 8 [0]; wake servo; return; >servo"
+#define START_SIBLING "H1; >vcpu1; enter; G1; >app; H1; exit EXTERNAL_INTERRUPT; >hog; "
+#define END_SIBLING "; H1; ~vcpu1; enter; G1; ~idle; H1; exit HLT; ~idle"
+
+#define MACHINE(fields) "snapshot\t\nmachine\t\t" fields "\n"
+#define QUOTA(usec)                                                            \
+	"snapshot\t\nthread\t500\tcgroup=/vm\ncgroup\t/vm\tnr_throttled=" usec \
+	"\tthrottled_usec=" usec "\n"
+
+static const struct scripted {
+	const char *cause, *words; /* in the sentences of both commands */
+	bool is_certain;
+	const char *parts[PARTS_OF_CYCLE];
+	const char *facts;
+	enum episode_kind kind;
+} cases[] = {
+	/* clang-format off */
+	{ "host task", "host task hog held the CPU for", true, .parts[HOST_SWITCH] = "H; >hog; spike; ~vcpu0; enter" },
+	{ "host task", "batch held the CPU for", true, .parts[HOST_SWITCH] = "H; >batch; spike; ~vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
+	{ "host task", "hog held the CPU for", true, .parts[WORK] = "H; exit EXTERNAL_INTERRUPT; >hog; spike; ~vcpu0; enter" },
+	{ "host task", "hog held the CPU for", true,
+	  .parts[GO_TO_SLEEP] = "G; sleep; H; exit MSR_WRITE; >hog; due; spike; ~vcpu0; enter; G; tick; expire; wake servo; return; sleep; ~idle" },
+	{ "host task", "batch had interrupts off", true, .parts = { [HOST_TIMER] = "H; >batch; due; spike; tick; wake vcpu0; return" } },
+	{ "host task", "batch held the CPU with preemption off", true,
+	  .parts = { [HALT] = "H; exit HLT; ~hog; ~batch", [HOST_SWITCH] = "H; spike; >rtvcpu0; enter" } },
+	{ "host task", "fair server let the host task batch run", true, .facts = MACHINE("kernel=6.12.0"),
+	  .parts = { [HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" } },
+	{ "throttled", "real-time host thread CPU 0/KVM was throttled", true, .facts = MACHINE("kernel=6.1.0"),
+	  .parts = { [HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" } },
+	{ "throttled", "rule out the fair server", false, .parts[HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" },
+	{ "throttled", "CPU 0/KVM was throttled", true, .parts[HOST_SWITCH] = "H; >vcpu0; >idle; spike; >vcpu0; enter", .facts = MACHINE("smt=0") },
+	{ "throttled", "counters of the VM's cgroups", false, .parts[HOST_SWITCH] = "H; >vcpu0; >idle; spike; >vcpu0; enter" },
+	{ "throttled", "CPU 0/KVM was throttled", true, .facts = QUOTA("0") QUOTA("50000"),
+	  .parts[HOST_SWITCH] = "H; >batch; spike; @hrtimer_expire_entry: hrtimer=0xffff1 function=sched_cfs_period_timer now=1; >vcpu0; enter" },
+	{ "host task", "counters of the VM's cgroups", false,
+	  .parts[HOST_SWITCH] = "H; >batch; spike; @hrtimer_expire_entry: hrtimer=0xffff1 function=sched_cfs_period_timer now=1; >vcpu0; enter" },
+	{ "sibling vCPU", "sibling vCPU CPU 1/KVM held", true, .facts = QUOTA("0") QUOTA("0"),
+	  .parts[HOST_SWITCH] = "H; >vcpu1; enter; G1; >app; spike; ~idle; H; exit HLT; ~vcpu0; enter" },
+	{ "own VMM", "thread IO disk held", true, .parts[HOST_SWITCH] = "H; >io; spike; ~vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
+	{ "other VM", "VM vm-800 held", true, .facts = QUOTA("0") QUOTA("0"),
+	  .parts[HOST_SWITCH] = "H; >stranger; enter; spike; exit HLT; ~vcpu0; enter" },
+	{ "tracing overhead", "trace-cmd did the tracer's work", true, .parts[HOST_SWITCH] = "H; >tracer; spike; ~vcpu0; enter" },
+	{ "host interrupt", "interrupt nvme0q1 ran", true, .parts[HOST_TIMER] = "H; due; irq nvme0q1; spike; return; tick; wake vcpu0; return" },
+	{ "host interrupt", "NET_RX softirq ran", true, .parts[HOST_SWITCH] = "H; softirq; spike; return; >vcpu0; enter" },
+	{ "host wakeup latency", "from idle state 3", true, .parts[HALT] = "H; exit HLT; ~idle; @cpu_idle: state=3 cpu_id=0",
+	  .parts[HOST_SWITCH] = "H; spike; >vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
+	{ "exits", "exit IO_INSTRUCTION port 0x71", true, .parts[WORK] = "H; exit IO_INSTRUCTION; spike; enter" },
+	{ "host blocked", "blocked on a page-in", false, .parts[WORK] = "H; exit EPT_VIOLATION; !idle; spike; wake vcpu0; >vcpu0; enter" },
+	{ "firmware", "handled an SMI", false, .parts[GUEST_TIMER] = "spike; H; exit smi; enter; G; tick; expire; wake servo; return" },
+	{ "unknown", "nothing tells what happened", false, .parts[HOST_SWITCH] = "H; >hog; spike; =batch; ~vcpu0; enter" },
+
+	{ "guest task", "guest task hog held the CPU for", true, .parts[GUEST_SWITCH] = "G; >hog; spike; ~servo" },
+	{ "guest task", "guest task hog held the CPU for", true, .parts[WORK] = "G; >hog; spike; ~servo" },
+	{ "guest task", "batch held the CPU with preemption off", true, .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch",
+	  .parts[GUEST_SWITCH] = "G; spike; >servo" },
+	{ "guest task", "batch had interrupts off", true, .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
+	{ "guest task", "on its way out of idle", true, .parts[GUEST_SWITCH] = "G; spike; >servo" },
+	{ "guest task", "fair server let the guest task batch", true, .parts[WORK] = "G; >batch; spike; >servo",
+	  .facts = "snapshot\tweb\nmachine\t\tkernel=6.12.0\n" },
+	{ "guest throttled", "throttled its real-time task servo", true, .parts[WORK] = "G; >batch; spike; >servo",
+	  .facts = "snapshot\tweb\nmachine\t\tkernel=6.1.0\n" },
+	{ "guest throttled", "throttled its task app", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = "G; ~app;" BEGIN ">idle; spike; >app" END "; wake servo; ~servo" },
+	{ "guest throttled", "halted beside a runnable task", false,
+	  .parts[GUEST_SWITCH] = "H; exit HLT; ~idle; spike; tick; wake vcpu0; return; >vcpu0; enter; G; >servo" },
+	{ "guest interrupt", "NET_RX softirq ran", true, .parts[GUEST_SWITCH] = "G; softirq; spike; return; >servo" },
+	{ "guest interrupt", "interrupt eth0 ran", true, .parts[WORK] = "G; irq eth0; spike; return" },
+	{ "lock holder preempted", "likely holder, vCPU 1,", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = START_SIBLING BEGIN "@contention_begin: 0xffff1 (flags=SPIN); spike; @contention_end: 0xffff1 (ret=0)" END END_SIBLING },
+	{ "IPI target preempted", "IPI's target, vCPU 1,", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = START_SIBLING BEGIN "H; exit MSR_WRITE; @kvm_apic_ipi: dst 1 vec 251 (Fixed|physical|de-assert|edge|dst); enter; "
+			 "spike; exit PAUSE_INSTRUCTION; enter" END END_SIBLING },
+
+	{ "guest task", "servo was running", true, .kind = EPISODE_SPAN, .parts[WORK] = BEGIN "spike" END },
+	{ "guest task", "app was running", true, .kind = EPISODE_SPAN, .parts[WORK] = BEGIN "wake app; ~app; spike; wake servo; ~servo" END },
+	{ "guest task", "servo chose to sleep", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = BEGIN "sleep; ~idle; due; tick; expire; wake servo; return; >servo" END },
+	{ "guest task", "sleeping until an interrupt came", false, .kind = EPISODE_SPAN,
+	  .parts[WORK] = BEGIN "~idle; spike; irq eth0; wake servo; return; >servo" END },
+	{ "host task", "batch was running", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = "H1; >batch; @tracing_mark_write: begin; spike; @tracing_mark_write: end; ~idle" },
+	{ "host task", "batch chose to sleep", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = "H1; >batch; @tracing_mark_write: begin; sleep; ~idle; due; tick; expire; wake batch; return; >batch; @tracing_mark_write: end; ~idle" },
+
+	{ "own VMM", "IO disk was running", true, .kind = EPISODE_BLOCK, .parts[WORK] = KICK "spike" INJECT COMPLETE },
+	{ "host task", "hog held the CPU", true, .kind = EPISODE_BLOCK, .parts[WORK] = KICK ">hog; spike; ~io" INJECT COMPLETE },
+	{ "storage", "host's disk 259:0", true, .kind = EPISODE_BLOCK,
+	  .parts[WORK] = KICK "!idle; spike; irq nvme0q1; @block_rq_complete: 259,0 R () 8 + 8 [0]; wake io; return; >io" INJECT COMPLETE },
+	{ "storage", "own timer or backend", true, .kind = EPISODE_BLOCK,
+	  .parts[WORK] = KICK "~idle; spike; tick; wake io; return; >io" INJECT COMPLETE },
+	{ "storage", "backend batch, or for its disk", false, .kind = EPISODE_BLOCK,
+	  .parts[WORK] = "H1; >batch;" ISSUE "enter; H1; spike" INJECT COMPLETE },
+	{ "storage", "that the host's trace does not show", false, .kind = EPISODE_BLOCK, .parts[WORK] = ISSUE "enter; spike;" COMPLETE },
+	/* clang-format on */
+};
+
+static struct scene scene;
+
+static void play(const struct scripted *scripted, int64_t exit_ns, const char *left_out)
+{
+	scene_begin(&scene, exit_ns, left_out);
+	scene_play(&scene, "H1; tick; return; H; >vcpu0; enter; G; >servo");
+	for (int cycle = 0; cycle < CYCLES; cycle++) {
+		for (int part = 0; part < PARTS_OF_CYCLE; part++)
+			scene_play(&scene, (cycle == CYCLES / 2 ? scripted->parts[part] : NULL)
+						   ?: usual[part]);
+	}
+	scene_play(&scene, "G; ~idle; H; exit HLT; ~idle");
+	scene_study(&scene, scripted->facts,
+		    (struct episode_query){ scripted->kind, "begin", "end", 1 });
+}
+
+static bool is_right(const struct scripted *scripted, const char *command, const struct step *step,
+		     int64_t total, const char *text)
+{
+	/* Longer than any idle state takes to leave, it may be anything. */
+	bool is_certain = scripted->is_certain &&
+			  !(step->is_routine && strstr(text, "idle") && scene.exit_ns > NS_PER_US);
+
+	if (!strcmp(step->cause->name, scripted->cause) && strcasestr(text, scripted->words) &&
+	    !step->doubt == is_certain && total >= SPIKE_EXITS * scene.exit_ns * 9 / 10)
+		return true;
+	print_error("case %td, %s, with exits of %d ns: wanted '%s', and got: %s\n",
+		    scripted - cases, command, (int)scene.exit_ns, scripted->words, text);
+	return false;
+}
+
+static void check_cases(int64_t exit_ns)
+{
+	bool are_right = true;
+
+	for (const struct scripted *scripted = cases; scripted < cases + ARRAY_SIZE(cases);
+	     scripted++) {
+		const struct explained *worst;
+		const findings_t *findings;
+		int64_t left;
+
+		play(scripted, exit_ns, NULL);
+		assert_true(scene.explanation.worst.count);
+		worst = scene.explanation.worst.at;
+		findings = &scene.analysis.vms.at->findings;
+		are_right &=
+			is_right(scripted, "explain", &worst->shares.at->step,
+				 worst->shares.at->total, episode_text(&scene.replay, worst).text);
+		left = span_width(worst->episode.time);
+		vec_for_each(step, &worst->steps)
+			left -= span_width(step->time);
+		assert_int_equal(left, 0);
+		assert_int_equal(!findings->count, !strcmp(scripted->cause, "tracing overhead"));
+		if (findings->count)
+			are_right &= is_right(scripted, "analyze", &findings->at->harm.step,
+					      findings->at->total,
+					      finding_text(&scene.replay, findings->at).text);
+		scene_close(&scene);
+	}
+	assert_true(are_right);
+}
+
+TEST(each_cause_is_found_with_fast_exits)
+{
+	check_cases(NS_PER_US);
+}
+
+TEST(each_cause_is_found_with_slow_exits)
+{
+	check_cases(40 * NS_PER_US);
+}
+
+TEST(in_a_quiet_recording_nothing_stands_out)
+{
+	for (int64_t exit_ns = NS_PER_US; exit_ns <= 40 * NS_PER_US; exit_ns *= 40) {
+		play(&(struct scripted){ 0 }, exit_ns, NULL);
+		assert_int_equal(scene.analysis.vms.at->findings.count, 0);
+		assert_within(scene.explanation.all.max, 2 * exit_ns, 3 * exit_ns);
+		assert_int_equal(explain_gate(&scene.explanation, 3 * exit_ns), GATE_PASSES);
+		assert_int_equal(explain_gate(&scene.explanation, 2 * exit_ns), GATE_FAILS);
+		scene_close(&scene);
+	}
+}
+
+TEST(without_the_guests_timers_a_gate_cannot_pass)
+{
+	play(&(struct scripted){ .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
+	     NS_PER_US, "hrtimer");
+	assert_int_equal(explain_gate(&scene.explanation, SPIKE_EXITS * NS_PER_US / 2),
+			 GATE_CANNOT_TELL);
+	assert_true(strstr(*vec_last(&scene.explanation.notes), "record the guest's timers"));
+	scene_close(&scene);
+}
+
+TEST(without_the_guests_interrupts_no_bystander_is_certain)
+{
+	play(&(struct scripted){ .parts = { [HOST_SWITCH] = "H; >vcpu0; enter; G; >batch",
+					    [GUEST_SWITCH] =
+						    "G; softirq; spike; return; >servo" } },
+	     NS_PER_US, "softirq");
+	assert_non_null(scene.explanation.worst.at->shares.at->step.doubt);
+	assert_non_null(scene.analysis.vms.at->findings.at->harm.step.doubt);
+	scene_close(&scene);
+}
+
+TEST(a_stall_that_delays_a_wakeup_is_counted_once)
+{
+	play(cases, NS_PER_US, NULL);
+	assert_within(scene.analysis.vms.at->findings.at->total, SPIKE_EXITS * NS_PER_US,
+		      (SPIKE_EXITS + 1) * NS_PER_US);
+	assert_string_equal(
+		replay_name(&scene.replay, scene.analysis.vms.at->findings.at->harm.task), "servo");
+	scene_close(&scene);
+}
+
+int main(void)
+{
+	return RUN_TESTS(CASE(each_cause_is_found_with_fast_exits),
+			 CASE(each_cause_is_found_with_slow_exits),
+			 CASE(in_a_quiet_recording_nothing_stands_out),
+			 CASE(without_the_guests_timers_a_gate_cannot_pass),
+			 CASE(without_the_guests_interrupts_no_bystander_is_certain),
+			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));
+}
