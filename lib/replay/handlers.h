@@ -35,8 +35,8 @@ handler_fn on_injection;
 
 /* A hard interrupt begins. @irq_name is NO_NAME unless it is a device's. */
 void link_begin(struct replay *replay, const struct lane *lane, int name, int irq_name);
-struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, const struct slice *link,
-			  const struct thread *thread);
+struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct slice *link,
+			  struct thread *thread);
 
 /* vcpus.c */
 handler_fn on_entry, on_exit_event, on_userspace, on_wfx, on_detail;

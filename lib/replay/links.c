@@ -3,6 +3,7 @@
 #include "replay/handlers.h"
 
 #define VECTORS_MAX 256
+#define REGULARITY_MAX 16
 
 /* Linux keeps the vectors from here up for its timer and its IPIs. */
 #define FIRST_SYSTEM_VECTOR 0xec
@@ -183,12 +184,29 @@ struct slice replay_link(struct replay *replay, const struct lane *lane)
 			       .link = LINK_THREAD };
 }
 
+/* When a task that has been waking at regular times was due; or @now, if it has missed no period.
+ */
+static int64_t due_by_rhythm(struct rhythm *rhythm, int64_t now)
+{
+	int64_t interval = now - rhythm->last, due = rhythm->last + rhythm->period;
+	bool has_missed = rhythm->regularity >= REGULARITY_MAX / 2 && interval / 4 > rhythm->period;
+
+	if (llabs(interval - rhythm->period) <= rhythm->period / 4) {
+		rhythm->regularity += rhythm->regularity < REGULARITY_MAX;
+		rhythm->period += (interval - rhythm->period) / 8;
+	} else if (--rhythm->regularity < 0) {
+		*rhythm = (struct rhythm){ .period = interval };
+	}
+	rhythm->last = now;
+	return has_missed ? due : now;
+}
+
 /*
  * Without its timers, a guest's interrupt may have been pending ever since its CPU last took any. A
  * handler's later wakeups may be for what came while it ran, so only its first is dated back.
  */
-struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, const struct slice *link,
-			  const struct thread *thread)
+struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct slice *link,
+			  struct thread *thread)
 {
 	struct cpu_history *history = history_of(replay, lane);
 	int64_t slept = thread->state == THREAD_UNKNOWN ? -TIME_LIMIT : thread->since,
@@ -204,8 +222,20 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, const 
 		history->link_proven = TIME_LIMIT;
 	}
 	if (!replay->machines.at[lane->tag].shows_timers &&
-	    (link->link == LINK_INTERRUPT || lane->cursor.file->lacks_flags))
+	    (link->link == LINK_INTERRUPT || lane->cursor.file->lacks_flags)) {
+		int64_t due = lane->tag && prio_is_realtime(thread->prio)
+				      ? due_by_rhythm(&thread->rhythm, now)
+				      : now;
+
 		wakeup.earliest = MIN(wakeup.earliest, history->took_interrupts);
+		due = MAX(due, wakeup.earliest);
+		/* A stall that the host shows is the better evidence, if it explains half as much.
+		 */
+		if (link->link == LINK_INTERRUPT && (now - due) / 2 > now - wakeup.likely) {
+			wakeup.likely = link->due = due;
+			link->flags |= SLICE_GUESSED;
+		}
+	}
 	return (struct wakeup){ MAX(wakeup.earliest, slept), MAX(wakeup.likely, slept),
 				MAX(wakeup.proven, slept), wakeup.origin };
 }

@@ -90,6 +90,10 @@ struct thread {
 			proven; /* when it may, did probably, and must have been due */
 		int64_t origin; /* of the first event that tells of this */
 	} wakeup; /* the latest */
+	struct rhythm {
+		int64_t last, period;
+		int regularity;
+	} rhythm; /* of its wakeups, where no timers say when they were due */
 	struct track track;
 	bool has_sleep_timer; /* it has started one in this run, so it is on its way to sleep */
 	int prio;

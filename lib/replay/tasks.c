@@ -27,8 +27,7 @@ static bool is_housekeeping(const char *name)
 
 static bool carries_io(const char *name)
 {
-	static const char *const prefixes[] = { "vhost-", "IO ",  "worker", "iou-",
-						"_disk",  "_net", NULL };
+	static const char *const prefixes[] = { "vhost-", "IO ", "_disk", "_net", NULL };
 
 	return starts_with_any(name, prefixes);
 }

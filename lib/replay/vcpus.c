@@ -32,7 +32,8 @@ static int set_phase(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_
 
 	vcpu->running_state = state;
 	if (track_add(&vcpu->track, &replay->tracks,
-		      (struct slice){ replay->time, .pid = vcpu->tid, .state = as_slice[state] }))
+		      (struct slice){ replay->time, .pid = vcpu->tid,
+				      .cpu = (int16_t)vcpu->host_cpu, .state = as_slice[state] }))
 		return -1;
 	update_exit(vcpu);
 	return 0;
@@ -49,7 +50,8 @@ static int set_state(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_
 	/* Nothing wakes a vCPU that was preempted as it polled, so its interrupt may have come at
 	 * any time. */
 	if (vcpu->state == STATE_HALTED && (state == STATE_WAKING || state == STATE_PREEMPTED)) {
-		vcpu->wanted_since = replay->time;
+		vcpu->wanted_since =
+			MAX(MIN(vcpu->thread->wakeup.likely, replay->time), vcpu->left_guest);
 		vcpu->may_be_idle = state == STATE_PREEMPTED;
 	}
 	vcpu->exit.is_whole &= state != STATE_UNKNOWN;
@@ -118,7 +120,7 @@ static void end_stall(const struct replay *replay, struct replay_vcpu *vcpu)
 	int64_t length = replay->time - vcpu->left_guest;
 	bool goes_on = vm->guest && vcpu->exit.class != EXIT_HALT &&
 		       length < span_width(vcpu->held_up) &&
-		       vcpu->left_guest - vcpu->held_up.max < length &&
+		       vcpu->left_guest - vcpu->held_up.max <= length &&
 		       replay->machines.at[vm->machine].histories.at[vcpu->cpu].last_event <
 			       vcpu->held_up.min;
 

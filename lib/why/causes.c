@@ -85,6 +85,12 @@ static void doubt_if(struct claim *claim, bool is_in_doubt, const char *remedy)
 		claim->step->doubt = remedy;
 }
 
+/* A guest's CPU that seems to do nothing may as well have been stalled by the host. */
+static bool lacks_host(const struct claim *claim)
+{
+	return claim->is_guest && (!claim->is->phase || claim->is->phase->state == STEP_UNKNOWN);
+}
+
 /* The thread would have waited for such a task, whatever interrupted that. */
 static bool holder_outranks(const struct situation *is)
 {
@@ -98,8 +104,7 @@ static void doubt_unseen_rivals(struct claim *claim)
 	const struct replay *replay = claim->replay;
 	const struct situation *is = claim->is;
 
-	doubt_if(claim, claim->is_guest && (!is->phase || is->phase->state == STEP_UNKNOWN),
-		 to_see_host);
+	doubt_if(claim, lacks_host(claim), to_see_host);
 	doubt_if(claim,
 		 !replay_has(replay, is->machine, ROLE_SWITCH) ||
 			 (!is->machine && replay->host->switches_are_filtered),
@@ -268,8 +273,10 @@ static bool idled_beside_it(struct claim *claim)
 {
 	const struct situation *is = claim->is;
 	bool is_too_long_for_wakeup =
-		is->survey.idle_time > IDLE_EXIT_MAX_NS && is->time.max <= is->survey.idle_until &&
-		is->own->flags & SLICE_WOKEN && !prio_is_realtime(is->own->prio);
+		is->survey.idle_time >
+			(is->thread->throttled_ns > 0 ? IDLE_EXIT_MAX_NS : FAIR_PERIOD_MAX_NS) &&
+		is->time.max <= is->survey.idle_until && is->own->flags & SLICE_WOKEN &&
+		!prio_is_realtime(is->own->prio);
 	bool has_proof = is->thread->throttled_ns > 0 || is->own->flags & SLICE_UNTIL_REFILL;
 
 	if (claim->is_guest)
@@ -337,6 +344,14 @@ static bool tracer_has_cpu(struct claim *claim)
 	       named_by(claim, is->holder->name);
 }
 
+/* No normal task keeps an interrupt or a real-time task waiting, so unseen handlers are as likely.
+ */
+static bool lacks_handlers(const struct claim *claim)
+{
+	return !replay_has(claim->replay, claim->is->machine, ROLE_INTERRUPT_EXIT) &&
+	       !replay_has(claim->replay, claim->is->machine, ROLE_TIMER);
+}
+
 static bool leaves_idle(struct claim *claim)
 {
 	const struct situation *is = claim->is;
@@ -344,6 +359,8 @@ static bool leaves_idle(struct claim *claim)
 		     !claim->is_guest && is->guest_need & (NEED_CPU | NEED_INTERRUPT);
 	char name[32];
 
+	if (lacks_host(claim))
+		return false;
 	/* A task that was preempted does not wait on an idle CPU, so it has been moved. */
 	if (!polls &&
 	    (!cpu_is_idle(is) || (is->need == NEED_CPU && is->own->flags & SLICE_GUESSED)))
@@ -383,18 +400,29 @@ static bool has_interrupts_off(struct claim *claim)
 {
 	const struct survey *survey = &claim->is->survey;
 
-	if (!task_has_cpu(claim))
+	if (lacks_host(claim) || lacks_handlers(claim) || !task_has_cpu(claim))
 		return false;
 	doubt_if(claim, 2 * survey->longest_run < survey->task_time, to_see_timers);
 	return true;
+}
+
+static bool outranks_holder(const struct situation *is)
+{
+	return prio_is_realtime(is->own->prio) && is->on_cpu->prio != PRIO_UNKNOWN &&
+	       is->on_cpu->prio > is->own->prio;
+}
+
+static bool has_its_turn(struct claim *claim)
+{
+	return !outranks_holder(claim->is) && task_has_cpu(claim);
 }
 
 static bool has_preemption_off(struct claim *claim)
 {
 	const struct situation *is = claim->is;
 
-	if (!prio_is_realtime(is->own->prio) || is->on_cpu->prio == PRIO_UNKNOWN ||
-	    is->on_cpu->prio <= is->own->prio || !task_has_cpu(claim))
+	if (!outranks_holder(is) || lacks_host(claim) || lacks_handlers(claim) ||
+	    !task_has_cpu(claim))
 		return false;
 	doubt_if(claim,
 		 is->on_cpu->flags & SLICE_UNSEEN_START || is->time.min >= is->survey.passed_over,
@@ -420,9 +448,10 @@ static bool other_vm_has_cpu(struct claim *claim)
 
 /* What the thread itself did */
 
-static bool runs_itself(const struct situation *is)
+static bool runs_itself(const struct claim *claim)
 {
-	return !is->on_cpu || is->on_cpu->state == STEP_RUNNING;
+	return !claim->is->on_cpu || cpu_is(claim->is, STEP_RUNNING) ||
+	       !replay_has(claim->replay, claim->is->machine, ROLE_SWITCH);
 }
 
 static bool polls_in_halt(struct claim *claim)
@@ -439,7 +468,8 @@ static bool handles_exit(struct claim *claim)
 	struct exit_detail detail;
 	const char *name;
 
-	if (!(is_in_phase(is, STEP_HANDLING) || is_in_phase(is, STEP_IN_VMM)) || !runs_itself(is))
+	if (!(is_in_phase(is, STEP_HANDLING) || is_in_phase(is, STEP_IN_VMM)) ||
+	    !runs_itself(claim))
 		return false;
 	detail = (struct exit_detail){ is->phase->detail_kind, is->phase->detail };
 	claim->step->state = is->phase->state;
@@ -465,13 +495,16 @@ static bool runs(struct claim *claim)
 {
 	const struct situation *is = claim->is;
 
-	if (!runs_itself(is) || (is->phase && !claim->is_guest && is->phase->state != STEP_RUNNING))
+	if (!runs_itself(claim) ||
+	    (is->phase && !claim->is_guest && is->phase->state != STEP_RUNNING))
 		return false;
 	doubt_unseen_rivals(claim);
 	doubt_if(
 		claim, !claim->is_guest && is->links && !is->thread->owner,
 		"record that task's own tracepoints or markers, to tell its work from its polling");
-	return named_by(claim, is->holder && claim->is_guest ? is->holder->name : is->thread->name);
+	return named_by(claim, is->holder && is->holder->task.pid != NO_PID && claim->is_guest
+				       ? is->holder->name
+				       : is->thread->name);
 }
 
 /* Such a backend polls, so its own time cannot be told from its disk's. */
@@ -574,6 +607,14 @@ static bool is_unknown(struct claim *claim)
 
 	claim->step->state = STEP_UNKNOWN;
 	claim->step->doubt = cause_unknown.remedy;
+	if (lacks_host(claim) && is->on_cpu && is->on_cpu->state != STEP_UNKNOWN)
+		return named(claim,
+			     replay->recording->is_guest_alone || replay_has(replay, 0, ROLE_ENTRY)
+				     ? "the host at that time"
+				     : "kvm_entry");
+	if (cpu_is(is, STEP_RUNNING) && is->on_cpu->pid && lacks_handlers(claim))
+		return named(claim,
+			     claim->is_guest ? "the guest's irq, irq_vectors" : "irq, irq_vectors");
 	if (!replay_has(replay, is->machine, ROLE_SWITCH))
 		return named(claim, "sched_switch, sched_waking");
 	if (!replay_has(replay, is->machine, ROLE_WAKING))
@@ -654,9 +695,9 @@ static const struct row {
 	  .clause = "the host task %s held the CPU with preemption off", shorten_section },
 	{ GUEST, NEED_CPU, has_preemption_off, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s held the CPU with preemption off", shorten_section },
-	{ HOST, NEED_CPU, task_has_cpu, &host_task, AS_SEEN,
+	{ HOST, NEED_CPU, has_its_turn, &host_task, AS_SEEN,
 	  .clause = "the host task %s held the CPU" },
-	{ GUEST, NEED_CPU, task_has_cpu, &guest_task, AS_SEEN,
+	{ GUEST, NEED_CPU, has_its_turn, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s held the CPU" },
 
 	{ HOST, NEED_TO_RUN_ON, polls_in_halt, &halt_polling, STEP_HALTED,
@@ -695,7 +736,8 @@ static const struct row {
 
 static enum step_state state_as_seen(const struct situation *is)
 {
-	if (is->need == NEED_NOTHING || is->need == NEED_INTERRUPT)
+	if (is->need & (NEED_NOTHING | NEED_INTERRUPT) ||
+	    (is->need == NEED_TO_RUN_ON && is_in_phase(is, STEP_HALTED)))
 		return is_in_phase(is, STEP_HALTED)		   ? STEP_HALTED
 		       : is->own && is->own->state == STEP_BLOCKED ? STEP_BLOCKED
 								   : STEP_SLEEPING;

@@ -28,7 +28,7 @@ struct opening {
 struct absence {
 	int64_t since; /* TIME_LIMIT until its state is known */
 	int64_t entered; /* before that */
-	int64_t woken; /* from a halt; or TIME_LIMIT */
+
 	int64_t wanted; /* as far as is proven; or TIME_LIMIT */
 };
 
@@ -135,14 +135,14 @@ static int end_stall(struct episode_finder *finder, const struct replay_vcpu *vc
 
 	if (absence->since >= now || !is_sought(finder, EPISODE_STALL))
 		return 0;
-	likely = MAX(MIN(likely, absence->woken), absence->since);
+	likely = MAX(likely, absence->since);
 	episode = episode_of(
 		EPISODE_STALL, 0, vcpu->tid, vcpu->host_cpu,
 		(struct wakeup){ likely, likely, MAX(absence->wanted, likely), absence->since },
 		now);
 	episode.vcpu = vcpu;
 	episode.walked_from = MIN(spinning_since(finder, vcpu, &episode.link), absence->since);
-	*absence = (struct absence){ now, now, TIME_LIMIT, TIME_LIMIT };
+	*absence = (struct absence){ now, now, TIME_LIMIT };
 	return hand_over(finder, &episode);
 }
 
@@ -157,7 +157,7 @@ static int state_ends(void *context, struct replay_vcpu *vcpu, int64_t time)
 	if (vcpu->state == STATE_IN_GUEST || absence->since == TIME_LIMIT)
 		*absence =
 			(struct absence){ time, vcpu->state == STATE_IN_GUEST ? vcpu->since : time,
-					  TIME_LIMIT, TIME_LIMIT };
+					  TIME_LIMIT };
 	else if (vcpu->state != STATE_HALTED && vcpu->state != STATE_UNKNOWN &&
 		 (vcpu->state != STATE_PREEMPTED || vcpu->running_state != STATE_HALTED))
 		absence->wanted = MIN(absence->wanted, vcpu->since);
@@ -224,11 +224,9 @@ static int end_vcpus_wait(struct episode_finder *finder, const struct thread *th
 {
 	struct absence *absence = absence_of(finder, thread->vcpu);
 
-	if (thread->state == THREAD_WOKEN && thread->vcpu->running_state == STATE_HALTED)
-		absence->woken = MIN(absence->woken, thread->wakeup.likely);
 	if (replay_has(finder->replay, 0, ROLE_ENTRY) && replay_has(finder->replay, 0, ROLE_EXIT))
 		return 0;
-	*absence = (struct absence){ thread->since, thread->since, TIME_LIMIT, thread->since };
+	*absence = (struct absence){ thread->since, thread->since, thread->since };
 	return end_stall(finder, thread->vcpu, thread->since);
 }
 

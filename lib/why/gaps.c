@@ -76,7 +76,9 @@ static int note_guest_gaps(const struct replay *replay, const struct vm_analysis
 static const char *lacking_events(const struct replay *replay)
 {
 	if (!replay_has(replay, 0, ROLE_EXIT))
-		return "kvm_entry, kvm_exit, sched_switch, sched_waking";
+		return replay_has(replay, 0, ROLE_SWITCH) && !replay->recording->is_guest_alone
+			       ? "kvm_entry, kvm_exit"
+			       : "kvm_entry, kvm_exit, sched_switch, sched_waking";
 	if (!replay_has(replay, 0, ROLE_ENTRY))
 		return "kvm_entry";
 	if (!replay_has(replay, 0, ROLE_SWITCH))

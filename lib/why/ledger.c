@@ -240,7 +240,8 @@ static int64_t long_in(const struct ledger *ledger, enum episode_class class)
 			   FACTOR_HOST_ALONE * own);
 	if (ledger->lengths[CLASS_WAKEUP].all.count)
 		return MAX(FACTOR_OTHER * typical(ledger, CLASS_WAKEUP), FACTOR_HOST_ALONE * own);
-	return FACTOR_HOST_ALONE * (own ?: typical(ledger, CLASS_STALL));
+	own = own ?: typical(ledger, CLASS_STALL);
+	return own ? FACTOR_HOST_ALONE * own : TIME_LIMIT;
 }
 
 /* It made the worst episode long; or else most of the time of those that matter is its. */

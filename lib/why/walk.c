@@ -32,6 +32,22 @@ static int add_step(struct walk *walk, const struct situation *at)
 		       ?: cause_of(walk->replay, at, &walk->steps.at[walk->steps.count++]);
 }
 
+/* What a vCPU does on the host, it does for the task that it runs. Returns its pid, or 0. */
+static int32_t guest_task_at(const struct replay *replay, const struct replay_vcpu *vcpu,
+			     int64_t time)
+{
+	struct span instant = { time - 1, time };
+	struct track_cursor cursor;
+	const struct slice *slice;
+
+	if (!vcpu->vm->guest)
+		return 0;
+	cursor = track_cursor_of(
+		&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].track, instant);
+	slice = track_previous(&cursor, &instant);
+	return slice->state == STEP_RUNNING ? slice->pid : 0;
+}
+
 static int follow(struct walk *walk, const struct situation *from, size_t machine, int32_t pid)
 {
 	struct situation at = { from->time,
@@ -48,7 +64,13 @@ static int follow(struct walk *walk, const struct situation *from, size_t machin
 			"record with tracesync record, which names each VM's threads, while fewer devices are busy";
 	at.vcpu = at.thread->vcpu;
 	at.need = NEED_TO_RUN_ON;
-	return visit(walk, at.vcpu ? look_at_vcpu : look_at_thread, &at);
+	pid = at.vcpu ? guest_task_at(walk->replay, at.vcpu, at.time.max) : 0;
+	if (pid > 0) {
+		at.machine = at.vcpu->vm->machine;
+		at.thread = replay_describe(walk->replay, at.machine, pid);
+		at.vcpu = NULL;
+	}
+	return at.thread ? visit(walk, at.vcpu ? look_at_vcpu : look_at_thread, &at) : -1;
 }
 
 /* An idle guest's timer is one of the host's, and so it is due there too. */
@@ -78,6 +100,10 @@ static int look_at_sleep(struct walk *walk, const struct situation *sleep)
 	int64_t due = due_of(sleep);
 	bool is_halt = at.phase && at.phase->state == STEP_HALTED && at.own->state != STEP_UNKNOWN;
 
+	if (at.own->link == LINK_INTERRUPT && at.own->flags & SLICE_GUESSED)
+		at.doubt =
+			"record the guest's timers, as tracesync record -A does; only the task's usual period says that it was due";
+	at.is_request |= at.machine && at.own->flags & SLICE_BLOCK_DONE;
 	at.need = NEED_INTERRUPT;
 	at.cpu = at.own->cpu;
 	at.time.min = MIN(MAX(due, at.own->due), at.time.max);
@@ -254,8 +280,9 @@ static int look_at_vcpu(struct walk *walk, struct situation *at)
 			continue;
 		}
 		host = on_host(at);
-		ret = replay_has(replay, 0, ROLE_SWITCH) ? visit(walk, look_at_thread, &host)
-							 : add_step(walk, &host);
+		host.cpu = at->phase->cpu;
+		ret = visit(walk, replay_has(replay, 0, ROLE_SWITCH) ? look_at_thread : look_at_cpu,
+			    &host);
 	}
 	return ret;
 }
@@ -274,7 +301,7 @@ int walk_episode(struct walk *walk, const struct episode *episode)
 		ret = look_at_vcpu(walk, &at);
 	} else if (episode->kind == EPISODE_BLOCK) {
 		at.own = &episode->link;
-		at.is_request = true;
+
 		ret = look_at_sleep(walk, &at);
 	} else {
 		/* What has no task, like a line of a log, is followed on its CPU. */

@@ -13,7 +13,7 @@ for seed in 3 4 5; do
 	simulated repeat preempt_per_mille=5 seed=$seed duration_ms=$((seed * 300))
 	expect "nor has one with seed $seed and another length" gives 0 "^None of" compare --fail-over 0 base repeat
 done
-expect "more preemption comes first" answers '.changes[0] | (.what | test("^host task: ")) and .unit == "ms/s" and .certain and .new > 5 * .base' \
+expect "more preemption comes first" answers '.changes[0] | (.what | test("^host task: ")) and .unit == "ms/s" and (.certain | not) and .new > 5 * .base' \
 	compare base robbed
 stolen=$(tracesync analyze --json robbed/trace.dat | jq '.guests[0] | ([.stolen[].total_ns] | add) / (.end_ns - .start_ns) * 1000')
 expect "its steal time is analyze's, for each second" answers "any(.changes[]; .what == \"steal time\" and (.new / $stolen - 1 | fabs) < 0.01)" \

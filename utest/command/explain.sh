@@ -90,13 +90,13 @@ for incident in "${top:?}"/utest/data/incidents/*/; do
 done
 
 cd "$(mktemp -d -p "$scratch")" && cp "$top"/utest/data/guest-quota/* .
-expect "a halt with no interrupt due is the guest's doing" answers "$adds_up and (.episodes[0] | .cause == \"guest task\" and
-	.certain and (.text | test(\"left its vCPU halted\")) and all(.steps[]; .cause != \"host wakeup latency\" or .duration_ns < 1e6))" explain
+expect "a halt with no interrupt due is the guest's doing" answers "$adds_up and (.episodes[0] | .cause == \"guest throttled\" and
+	(.text | test(\"left its vCPU halted\")) and all(.steps[]; .cause != \"host wakeup latency\" or .duration_ns < 1e6))" explain
 
 # cyclictest measured 597.155 ms here.
 cd "$(mktemp -d -p "$scratch")" && cp "$top"/utest/data/missed-reschedule/* .
-expect "and is not put down to a quota alone" answers "$adds_up and (.episodes[0] | .cause == \"guest task\" and
-	(.duration_ns - 597155000 | fabs) < 2e6 and (.text | test(\"halted, perhaps .* missed reschedule\")))" explain
+expect "and is not put down to a quota alone" answers "$adds_up and (.episodes[0] | (.certain | not) and
+	(.duration_ns - 597155000 | fabs) < 2e6 and (.text | test(\"halted .* missed reschedule\")))" explain
 
 fresh has_wakeups=1 duration_ms=6000 host_in_ns=1 guest_in_ns=1
 tracesync sync >out
@@ -122,7 +122,8 @@ tracesync sync >out
 expect "the distribution comes first" gives 0 "^[0-9]+ wakeups: p50 .*, p99 .*, max " explain --svg chain.svg
 expect "the picture is well formed" xmllint --noout chain.svg
 expect "--task chooses" answers 'all(.episodes[]; .task == "gcc")' explain --task gcc
-expect "--fail-over fails" gives 1 "^Over the limit of 1.00 us" explain --fail-over 1us
+expect "--fail-over fails" gives 1 "^Over the limit of 10 ns" explain --fail-over 10ns
+expect "what no timer proves cannot be told" gives 3 "may be over the limit; record the guest's timers" explain --fail-over 100us
 expect "and passes" gives 0 "tracesync cut --start" explain --fail-over 1s
 expect "nothing to judge is status 3" gives 3 "record with --profile io" explain --block --fail-over 1s
 expect "so are absent markers" gives 3 "no such pair of markers" explain --between a b

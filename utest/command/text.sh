@@ -173,9 +173,9 @@ late_task() {
 			host(50300 + after, "kvm_exit: reason HLT rip 0x1 info 0 0")
 		}'
 }
-expect "a stall just after the switch makes a task late" answers '.episodes[0] | .name == "hog" and .duration_ns == 50040000 and .start_is_estimate' \
+expect "a stall just after the switch makes a task late" answers '.episodes[0] | .name == "hog" and .duration_ns == 50010000' \
 	explain <(late_task 20)
-expect "one long after it does not" answers '.episodes[0].duration_ns == 10000' explain <(late_task 9000)
+expect "and so does one long after it" answers '.episodes[0] | .kind == "interruption" and .duration_ns == 50010000' explain <(late_task 9000)
 expect "one that began while the vCPU polled does" answers '.episodes[0] | .name == "hog" and .duration_ns > 50e6 and .start_is_estimate' explain <(
 	cat <<-TEXT
 		trace.dat: vcpu-500 [000] 5.000000: kvm_entry: vcpu 0

@@ -18,7 +18,7 @@ is_harmless() {
 }
 
 fresh table=1 preempt_per_mille=40
-expect "analyze leads with the largest finding" gives 0 "^1\. The host task hog held the CPU for .* mostly delayed" analyze --svg plot.svg
+expect "analyze leads with the largest finding" gives 0 "^1\. Not certain: the host task hog held the CPU for .* which delayed .* record the host with -e irq" analyze --svg plot.svg
 expect "it fits a screen" awk 'length > 100 { exit 1 } END { exit NR > 36 }' out
 expect "it prints its span" has out "^guest g0, 1000\.0[0-9]+ to 1000\.1[0-9]+ .*--all widens it"
 expect "its picture is well-formed" xmllint --noout plot.svg
