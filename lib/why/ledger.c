@@ -199,7 +199,10 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 	if (walk_sum(walk, episode))
 		return -1;
 	vec_for_each(share, &walk->shares) {
-		if (add_share(ledger, walk, episode, share, name))
+		/* The guest's task may have run all through a hole. */
+		bool is_hole = is_stall(episode) && share->step.cause->traits & CAUSE_IS_UNKNOWN;
+
+		if (add_share(ledger, walk, episode, share, is_hole ? NO_NAME : name))
 			return -1;
 	}
 	if (episode->kind == EPISODE_INTERRUPTION || episode->kind == EPISODE_HELPER_WAIT ||

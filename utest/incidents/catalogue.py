@@ -52,7 +52,7 @@ class Kind:
     vcpus: int | None = None
     kernel: str | None = None
     # An injection can miss the victim, and the incident is then a control. These tell a hit.
-    least_part: float = 0  # of the size, in the victim's worst cycle
+    least_us: int = 0  # in the victim's worst cycle
     least_faults: int = 0  # that KVM counts
     is_delay: bool = True
     shows_on_host: bool = False  # the vCPU is runnable and waits, so a host alone can tell
@@ -93,7 +93,7 @@ def thread_quota(thread: str) -> Scripts:
 
 
 def pause(name: str, stop: str, go_on: str) -> Kind:
-    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False, least_part=0.25,
+    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False, least_us=4 * MS,
                 during=f"{stop}; usleep {{size_us}}; {go_on}")
 
 
@@ -124,14 +124,14 @@ KINDS = [
     spike("guest-hardirq", "guest interrupt", "local_timer", Spike("guest", "hardirq")),
     spike("guest-softirq", "guest interrupt", "NET_RX", Spike("guest", "softirq")),
     Kind("quota", "throttled", "CPU [0-9]/KVM", LONG, is_fifo=False, shows_on_host=True,
-         is_scheduling=True, guest=GUEST_BURNER,
+         is_scheduling=True, guest=GUEST_BURNER, least_us=8 * MS,
          during=f"echo 20000 {{period_us}} >{VM}/cpu.max", host=Scripts(after=f"echo max >{VM}/cpu.max")),
     Kind("low-weight", "host task", "{culprit}", LONG, is_fifo=False, shows_on_host=True,
-         is_scheduling=True, guest=GUEST_BURNER,
+         is_scheduling=True, guest=GUEST_BURNER, least_us=8 * MS,
          host=Scripts(before=burner(0, OTHER), ready=f"echo 10000 >{OTHER}/cpu.weight",
                       after=f"echo 100 >{OTHER}/cpu.weight")),
     Kind("neighbour-quota", "host task", "{culprit}", LONG, is_fifo=False, shows_on_host=True,
-         is_scheduling=True, guest=GUEST_BURNER,
+         is_scheduling=True, guest=GUEST_BURNER, least_us=8 * MS,
          host=Scripts(before=burner(0, OTHER),
                       ready=f"echo 10000 >{OTHER}/cpu.weight; echo {{size_us}} {{period_us}} >{OTHER}/cpu.max",
                       after=f"echo 100 >{OTHER}/cpu.weight; echo max >{OTHER}/cpu.max")),
@@ -144,16 +144,16 @@ KINDS = [
     pause("monitor-stop", "monitor 3 stop", "monitor 3 cont"),
     pause("sigstop", "kill -STOP $(guest_pid 3)", "kill -CONT $(guest_pid 3)"),
     pause("freeze", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
-    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False, least_part=0.25,
+    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False, least_us=4 * MS,
          host=Scripts(before="mkfifo /tmp/dump", after="rm /tmp/dump"),
          during="monitor 3 'pmemsave 0 4096 \"/tmp/dump\"'; usleep {size_us}; cat /tmp/dump >/dev/null"),
-    Kind("host-swap", "host memory", "swap", LONG, work="old-memory",
+    Kind("host-swap", "host memory", "swap", LONG, work="old-memory", least_faults=20,
          host=Scripts(before=f"swapon /dev/nullb0; guest_pid 3 >{OTHER}/cgroup.procs",
                       ready=f"guest_pid 3 >{VM}/cgroup.procs; echo 400K >{OTHER}/memory.reclaim || true",
                       after="swapoff /dev/nullb0")),
     Kind("first-touch", "host memory", "first touch", LONG, work="new-memory", least_faults=500,
          guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used")),
-    Kind("host-memory-high", "host memory", "memory.high", LONG, work="new-memory",
+    Kind("host-memory-high", "host memory", "memory.high", LONG, work="new-memory", least_faults=500,
          guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used"), is_fifo=False,
          during=f"echo $(($(cat {VM}/memory.current) - 2000000)) >{VM}/memory.high",
          host=Scripts(after=f"echo max >{VM}/memory.high")),
@@ -176,8 +176,8 @@ KINDS = [
          host=Scripts(ready=f"echo 5000000 | tee {HALT_POLL} >{HALT_POLL}_grow_start",
                       after=f"echo 200000 >{HALT_POLL}; echo 10000 >{HALT_POLL}_grow_start")),
     Kind("lock-holder", "lock holder preempted", "", LONG, work="spinlock", profile="locks", vcpus=2,
-         is_fifo=False),
-    Kind("ipi-target", "IPI target preempted", "", LONG, work="flush", vcpus=2, is_fifo=False),
+         is_fifo=False, least_us=500),
+    Kind("ipi-target", "IPI target preempted", "", LONG, work="flush", vcpus=2, is_fifo=False, least_us=500),
     storm("port-storm", "port 0x71"),
     storm("mmio-storm", "0xfed000f0"),
     storm("msr-storm", "MSR 0x1b"),

@@ -37,7 +37,7 @@ class Answer(NamedTuple):
     is_certain: bool
     size_ns: int
     text: str
-    task: str  # that was late
+    is_of_victim: bool  # the culprit may also have delayed other tasks, which nobody measured
 
     def names(self, injection: Injection) -> bool:
         culprit = injection.kind.culprit.format(culprit=injection.culprit)
@@ -47,9 +47,9 @@ class Answer(NamedTuple):
         return f"{self.cause}: {self.name}, {self.size_ns / 1000:.0f} us{'' if self.is_certain else ', not certain'}"
 
 
-def answer_of(printed: Json, size_key: str) -> Answer:
+def answer_of(printed: Json, size_key: str, victim: str) -> Answer:
     return Answer(printed["cause"], printed["name"] or "", printed["certain"], printed[size_key], printed["text"],
-                  printed["task"] or "")
+                  printed["task"] == victim)
 
 
 def asks_for_more(texts: list[str]) -> bool:
@@ -70,9 +70,10 @@ def grade_answer(answer: Answer, delay: Delay, warnings: list[str], copy: Copy, 
             return Verdict(Grade.WRONG, reason)
         return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
     # On a host alone the episode is a stall, of which the victim sees nothing before it is due.
-    if has_size and answer.size_ns > delay.most_ns + (0 if copy.has_guest else VICTIM_PERIOD_US * 1000):
+    most_ns = delay.most_ns + (0 if copy.has_guest else VICTIM_PERIOD_US * 1000)
+    if has_size and answer.size_ns > most_ns and (answer.is_of_victim or not copy.has_guest):
         return Verdict(Grade.WRONG, reason)
-    if answer.is_certain and (not has_size or answer.size_ns >= delay.least_ns):
+    if answer.is_certain and (not has_size or delay.least_ns <= answer.size_ns <= most_ns):
         return Verdict(Grade.RIGHT)
     return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
 
@@ -130,9 +131,9 @@ class Judge:
         delays = self.truth.delays
         scope = self.within(delays[0].span) if self.truth.is_masked else self.scope()
         _, result = self.run("explain", "--top=1", *scope, *self.episode_options())
-        answers = [answer_of(each, "duration_ns") for each in result.get("episodes", [])]
+        answers = [answer_of(each, "duration_ns", self.incident.victim) for each in result.get("episodes", [])]
         if not delays:
-            return self.grade_quiet([answer for answer in answers if answer.task == self.incident.victim])
+            return self.grade_quiet([answer for answer in answers if answer.is_of_victim])
         if not answers:
             return vague_or_silent(result["warnings"], self.copy.shows_delay, "no episode")
         start_ns, size_ns = result["episodes"][0]["start_ns"], answers[0].size_ns
@@ -158,13 +159,13 @@ class Judge:
         tids = {int(line.split()[0]) for line in (self.directory / "offsets").read_text().splitlines()}
         guests = sorted(result.get("guests", []), key=lambda guest: (
             not guest["file"], not any(cpu["host_tid"] in tids for cpu in guest["cpus"])))
-        answers = [answer_of(each, "max_ns") for each in (guests[0]["findings"] if guests else [])]
+        answers = [answer_of(each, "max_ns", self.incident.victim) for each in (guests[0]["findings"] if guests else [])]
         kind, delays = self.incident.kind, self.truth.delays
         warnings = result["warnings"] + [answer.text for answer in answers if answer.cause == "unknown"]
         if not delays:
             is_missed = kind.cause and not kind.is_delay and not any(answer.cause == kind.cause for answer in answers)
             return vague_or_silent(warnings, self.copy.name == "whole", "not found") if is_missed else self.grade_quiet(
-                [answer for answer in answers if answer.task == self.incident.victim and answer.cause != kind.cause])
+                [answer for answer in answers if answer.is_of_victim and answer.cause != kind.cause])
         if self.truth.is_masked:
             answers = [answer for answer in answers if answer.names(delays[0].injection)]
         if not answers:

@@ -98,7 +98,8 @@ def draw_boot(number: int) -> Boot:
 def fits(kind: Kind, boot: Boot) -> bool:
     never_halts = boot.idling == "polling"
     # A FIFO vCPU that never halts leaves the host's other tasks no time at all.
-    needs_halts = kind.name == "halt-polling" or kind.is_fifo is True
+    # A fair one keeps the I/O thread waiting for as long as a disk does.
+    needs_halts = kind.name == "halt-polling" or kind.is_fifo is True or kind.cause == "storage"
     return kind.vcpus in (None, boot.vcpus) and kind.kernel in (None, boot.kernel) and not (never_halts and needs_halts)
 
 

@@ -86,7 +86,7 @@ def hits(delay: Delay, directory: Path) -> bool:
     if kind.least_faults:
         before, after = map(int, (directory / "faults").read_text().split())
         return after - before >= kind.least_faults
-    return delay.least_ns > at_least(0) and delay.span.length >= kind.least_part * delay.injection.size_us * 1000
+    return delay.least_ns > at_least(0) and delay.span.length >= kind.least_us * 1000
 
 
 def read_spikes(injection: Injection, path: Path, offsets: dict[str, int]) -> list[Span]:
