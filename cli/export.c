@@ -56,6 +56,8 @@ static int run(int argc, char **argv)
 	int status;
 
 	exporter.path = strcmp(exporter.path, "-") ? exporter.path : NULL;
+	if (export_needs_whole(exporter.path))
+		exporter.view.request.margin_ns = 0;
 	if (!exporter.path && arguments->json) {
 		failure_set("-o - and --json would both write to standard output");
 		return report_bad_usage();
@@ -74,7 +76,8 @@ const struct command export_command = {
 	"[OPTIONS] [FILE...]\n\n"
 	"Write host CPUs, vCPU states, guest tasks and other events on one timeline.\n\n"
 	"  -o FILE           where to (default: trace.json); FILE.pftrace is Perfetto's own\n"
-	"                    format, FILE.gz is compressed JSON, and - is standard output\n" EVENTS_USAGE
+	"                    format, FILE.gz is compressed JSON, FILE.folded has lost time as\n"
+	"                    folded stacks, and - is standard output\n" EVENTS_USAGE
 	"  --json            print what was written as JSON\n" VIEW_USAGE(
 		"500us") "\nExample: tracesync export -o trace.pftrace --start 1203.4 --end 1203.6\n",
 	run,

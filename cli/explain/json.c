@@ -14,17 +14,30 @@ struct long_text cut_command_for(const struct recording_view *view, const struct
 	return out;
 }
 
+static json_t *json_stack(const struct replay *replay, size_t machine, int stack)
+{
+	json_t *frames = json_array();
+	const char *frame;
+
+	for (int at = 0; (frame = stack_frame(replay, machine, stack, &at));)
+		json_array_append_new(frames, json_text(frame));
+	return frames;
+}
+
 static json_t *json_step(const struct explanation *explanation, const struct explained *explained,
 			 const struct step *step)
 {
-	return json_pack("{so ss? ss sI sI ss ss? sb}", "machine",
-			 json_text(machine_name(explanation->replay->recording, step->machine)),
-			 "task", replay_name(explanation->replay, step->task), "state",
-			 step_state_name(step->state), "start_ns", (json_int_t)step->time.min,
-			 "duration_ns", (json_int_t)span_width(step->time), "cause",
-			 step->cause->name, "name", replay_name(explanation->replay, step->name),
-			 "within_sync_error",
-			 span_width(step->time) < episode_sync_error(&explained->episode));
+	return json_pack(
+		"{so so so ss? ss sI sI ss ss? sb}", "stack",
+		json_stack(explanation->replay, step->machine, step->stack), "guest_stack",
+		json_stack(explanation->replay, step->vcpu ? step->vcpu->vm->machine : 0,
+			   step->guest_stack),
+		"machine", json_text(machine_name(explanation->replay->recording, step->machine)),
+		"task", replay_name(explanation->replay, step->task), "state",
+		step_state_name(step->state), "start_ns", (json_int_t)step->time.min, "duration_ns",
+		(json_int_t)span_width(step->time), "cause", step->cause->name, "name",
+		replay_name(explanation->replay, step->name), "within_sync_error",
+		span_width(step->time) < episode_sync_error(&explained->episode));
 }
 
 static json_t *json_episode(const struct recording_view *view,

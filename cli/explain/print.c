@@ -11,6 +11,7 @@
 /* Steps with less than this part of their episode are summed in one line. */
 #define SHOWN_PART 200
 #define STEPS_ALWAYS_SHOWN 8
+#define FRAMES_SHOWN 6
 
 enum {
 	OPT_FAIL_OVER = OPT_VIEW_OWN,
@@ -51,6 +52,17 @@ static void print_distribution(const char *kind, const char *which,
 		       duration_text(durations->max, 0).text);
 }
 
+static void print_stack(const struct replay *replay, const char *label, size_t machine, int stack)
+{
+	const char *frame;
+	int at = 0, shown = 0;
+
+	while (shown < FRAMES_SHOWN && (frame = stack_frame(replay, machine, stack, &at)))
+		printf("%s%s", shown++ ? " < " : label, clean(frame).text);
+	if (shown)
+		putchar('\n');
+}
+
 static void print_steps(const struct explanation *explanation, const struct explained *explained)
 {
 	int64_t whole = span_width(explained->episode.time), rest = 0,
@@ -75,6 +87,11 @@ static void print_steps(const struct explanation *explanation, const struct expl
 		else
 			printf("%-17s %s\n", step_state_name(step->state),
 			       cause_text(explanation->replay, step).text);
+		if (step->guest_stack >= 0)
+			print_stack(explanation->replay, "               from ",
+				    step->vcpu->vm->machine, step->guest_stack);
+		print_stack(explanation->replay, "                 in ", step->machine,
+			    step->stack);
 		any_marked |= is_marked;
 	}
 	if (left_out)

@@ -4,6 +4,7 @@
 #define CLI_EXPLAIN_PRINT_H
 
 #include "why/explain.h"
+#include "why/stacks.h"
 #include "view.h"
 
 /* The command that keeps just that episode, or for text that lists it. */

@@ -16,6 +16,7 @@ static const struct {
 	[OUTPUT_TRACE_EVENTS] = { "Trace Event JSON", "^[{]([^\n]*,)?\"traceEvents\":" },
 	/* A packet, its size, and the tag of compressed packets. */
 	[OUTPUT_PERFETTO] = { "a Perfetto trace of ours", "^\n.{1,4}\x92\x03" },
+	[OUTPUT_FOLDED] = { "a file of folded stacks", "^[^;\n]+;[^\n]+( [0-9]+\n|$)" },
 	[OUTPUT_TRACE_DAT] = { "a trace.dat file", "^\x17\x08\x44tracing" },
 };
 

@@ -14,6 +14,7 @@ enum output_kind {
 	OUTPUT_TRACE_EVENTS,
 	OUTPUT_PERFETTO,
 	OUTPUT_TRACE_DAT,
+	OUTPUT_FOLDED,
 };
 
 /* In place of the inputs of a recording: root's view of the kernel, for its owner's eyes alone. */

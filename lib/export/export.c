@@ -1,28 +1,49 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "base/output.h"
 #include "export/export.h"
+#include "export/folded.h"
 #include "export/perfetto.h"
 
-static bool is_perfettos(const char *path)
-{
-	const char *ending = strrchr(path, '.');
+static const struct format {
+	const char *ending;
+	enum output_kind kind;
+	int (*write)(FILE *out, const char *name, struct replay *replay, struct event_logs *logs,
+		     struct exported *exported);
+} formats[] = {
+	{ ".pftrace", OUTPUT_PERFETTO, perfetto_write },
+	{ ".perfetto-trace", OUTPUT_PERFETTO, perfetto_write },
+	{ ".folded", OUTPUT_FOLDED, folded_write },
+	{ NULL, OUTPUT_TRACE_EVENTS, trace_events_write },
+};
 
-	return ending && (!strcmp(ending, ".pftrace") || !strcmp(ending, ".perfetto-trace"));
+static const struct format *format_of(const char *path)
+{
+	const char *ending = path ? strrchr(path, '.') : NULL;
+	const struct format *format = formats;
+
+	while (format->ending && strcmp(format->ending, ending ?: "") != 0)
+		format++;
+	return format;
+}
+
+bool export_needs_whole(const char *path)
+{
+	return format_of(path)->kind != OUTPUT_PERFETTO &&
+	       format_of(path)->kind != OUTPUT_TRACE_EVENTS;
 }
 
 int export_recording(struct replay *replay, struct event_logs *logs, const char *path,
 		     struct exported *exported)
 {
+	const struct format *format = format_of(path);
 	struct output output;
 
 	if (replay_counts_cycles(replay))
 		return fail(
 			"the format needs seconds, and nothing gives the TSC's frequency; give --tsc-khz");
 	if (!path)
-		return trace_events_write(stdout, "standard output", replay, logs, exported);
-	if (output_open(&output, path, is_perfettos(path) ? OUTPUT_PERFETTO : OUTPUT_TRACE_EVENTS,
-			&replay->recording->inputs))
+		return format->write(stdout, "standard output", replay, logs, exported);
+	if (output_open(&output, path, format->kind, &replay->recording->inputs))
 		return -1;
-	return output_close(&output, (is_perfettos(path) ? perfetto_write : trace_events_write)(
-					     output.file, path, replay, logs, exported));
+	return output_close(&output, format->write(output.file, path, replay, logs, exported));
 }

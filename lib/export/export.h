@@ -5,6 +5,9 @@
 
 #include "export/traceevent.h"
 
+/* Whether that format has episodes, which may begin long before a window. */
+bool export_needs_whole(const char *path);
+
 /* A @path of NULL is standard output. */
 int export_recording(struct replay *replay, struct event_logs *logs, const char *path,
 		     struct exported *exported);

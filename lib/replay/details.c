@@ -34,13 +34,16 @@ static const struct {
 	HYPERCALL(1, VAPIC_POLL_IRQ), HYPERCALL(5, KICK_CPU), HYPERCALL(9, CLOCK_PAIRING),
 	HYPERCALL(10, SEND_IPI), HYPERCALL(11, SCHED_YIELD), HYPERCALL(12, MAP_GPA_RANGE),
 	HYPERCALL(0x86000001, KVM_PTP), HYPERCALL(0xc4000001, PSCI_CPU_SUSPEND),
+#define EXCEPTION(number, name) { DETAIL_EXCEPTION, number, name }
+	EXCEPTION(1, "#DB"), EXCEPTION(2, "NMI"), EXCEPTION(3, "#BP"), EXCEPTION(6, "#UD"), EXCEPTION(7, "#NM"),
+	EXCEPTION(13, "#GP"), EXCEPTION(14, "#PF"), EXCEPTION(17, "#AC"), EXCEPTION(18, "#MC"), EXCEPTION(20, "#VE"),
 };
 /* clang-format on */
 
 struct short_text detail_text(struct exit_detail detail)
 {
-	static const char *const kinds[] = { "",    "port", "MMIO",	"memory fault",
-					     "MSR", "leaf", "hypercall" };
+	static const char *const kinds[] = { "",    "port", "MMIO",	 "memory fault",
+					     "MSR", "leaf", "hypercall", "exception" };
 	struct short_text out;
 	int length = snprintf(out.text, sizeof(out.text), "%s", kinds[detail.kind]);
 

@@ -13,12 +13,14 @@ enum detail_kind {
 	DETAIL_MSR,
 	DETAIL_CPUID,
 	DETAIL_HYPERCALL,
+	DETAIL_EXCEPTION,
 };
 
 /* For an MMIO access whose address the trace lacks. */
 #define NO_ADDRESS UINT64_MAX
 
 #define MSR_TSC_DEADLINE 0x6e0
+#define EXCEPTION_ALIGNMENT_CHECK 17
 #define HYPERCALL_SEND_IPI 10
 #define HYPERCALL_SCHED_YIELD 11
 

@@ -9,6 +9,9 @@
 #define INTERRUPT(name, role, exit_role, ...) \
 	{ name "_entry", role, IN_BOTH, name "_exit", { __VA_ARGS__ } }, \
 	{ name "_exit", exit_role, IN_BOTH, NULL, { NULL } }
+#define SPAN(name) \
+	{ name "_begin", ROLE_REASON_BEGIN, IN_BOTH, name "_end", { NULL } }, \
+	{ name "_end", ROLE_REASON_END, IN_BOTH, name "_begin", { NULL } }
 #define VECTOR(name) INTERRUPT(name, ROLE_VECTOR_ENTRY, ROLE_INTERRUPT_EXIT, NULL)
 
 static const struct event_row {
@@ -24,21 +27,32 @@ static const struct event_row {
 	{ "sched_wakeup", ROLE_WAKING, IN_BOTH, NULL, { "pid", "prio", "comm" } },
 	{ "sched_migrate_task", ROLE_MIGRATION, IN_HOST, NULL, { "pid", "dest_cpu" } },
 	{ "kvm_entry", ROLE_ENTRY, IN_HOST, NULL, { NULL } },
-	{ "kvm_exit", ROLE_EXIT, IN_HOST, NULL, { "info1", "info2" } },
-	{ "kvm_userspace_exit", ROLE_USERSPACE, IN_HOST, NULL, { "reason" } },
+	{ "kvm_exit", ROLE_EXIT, IN_HOST, NULL, { "info1", "info2", "intr_info" } },
+	{ "kvm_userspace_exit", ROLE_USERSPACE, IN_HOST, NULL, { "reason", "errno" } },
 	{ "kvm_mmio", ROLE_MMIO, IN_HOST, NULL, { "gpa" } },
 	INTERRUPT("irq_handler", ROLE_IRQ_ENTRY, ROLE_INTERRUPT_EXIT, "irq", "name"),
 	INTERRUPT("softirq", ROLE_SOFTIRQ_ENTRY, ROLE_SOFTIRQ_EXIT, "vec"),
 	{ "cpu_idle", ROLE_IDLE, IN_HOST, NULL, { "state" } },
 	{ "hrtimer_expire_entry", ROLE_TIMER, IN_BOTH, NULL, { "function", "hrtimer", "now" } },
 	{ "hrtimer_start", ROLE_TIMER_START, IN_BOTH, NULL, { "hrtimer", "expires", "function" } },
-	{ "block_rq_issue", ROLE_BLOCK_ISSUE, IN_GUEST, "block_rq_complete", { "dev", "sector" } },
+	{ "block_rq_issue", ROLE_BLOCK_ISSUE, IN_BOTH, "block_rq_complete", { "dev", "sector" } },
 	{ "block_rq_complete", ROLE_BLOCK_COMPLETE, IN_BOTH, NULL, { "dev", "sector" } },
 	{ "print", ROLE_MARKER, IN_BOTH, NULL, { "buf" } },
 	{ "contention_begin", ROLE_LOCK_BEGIN, IN_GUEST, "contention_end", { "flags" } },
 	{ "contention_end", ROLE_LOCK_END, IN_GUEST, "contention_begin", { NULL } },
+	SPAN("mm_vmscan_direct_reclaim"), SPAN("mm_vmscan_memcg_reclaim"), SPAN("mm_compaction"),
+	{ "mm_filemap_fault", ROLE_FILE_FAULT, IN_GUEST, NULL, { NULL } },
+	{ "signal_generate", ROLE_STOP_SIGNAL, IN_HOST, NULL, { "sig" } },
+	{ "cgroup_unfreeze", ROLE_UNFREEZE, IN_HOST, NULL, { NULL } },
+	{ "kvm_unmap_hva_range", ROLE_UNMAP, IN_HOST, NULL, { "start", "end" } },
+	{ "kernel_stack", ROLE_STACK, IN_BOTH, NULL, { "size", "caller" } },
+	{ "workqueue_execute_start", ROLE_WORK, IN_BOTH, NULL, { "function" } },
 
 	/* x86 */
+	{ "kvm_try_async_get_page", ROLE_ASYNC_FAULT, IN_HOST, NULL, { NULL } },
+	{ "kvm_async_pf_ready", ROLE_PAGE_READY, IN_HOST, NULL, { NULL } },
+	{ "fast_page_fault", ROLE_FAST_FAULT, IN_HOST, NULL, { "old_spte", "new_spte" } },
+	{ "kvm_page_fault", ROLE_PAGE_FAULT, IN_HOST, NULL, { "fault_address" } },
 	{ "kvm_pio", ROLE_PORT, IN_HOST, NULL, { "port" } },
 	{ "kvm_fast_mmio", ROLE_MMIO, IN_HOST, NULL, { "gpa" } },
 	{ "kvm_msr", ROLE_MSR, IN_HOST, NULL, { "ecx" } },
@@ -82,6 +96,9 @@ static int add_kind(struct event_kinds *kinds, struct tep_handle *tep, const str
 
 	for (int field = 0; field < KIND_FIELDS && row->fields[field]; field++)
 		kind.fields[field] = dat_find_field(tep, row->name, row->fields[field]);
+	kind.reason = strstr(row->name, "memcg")	? REASON_CGROUP_LIMIT
+		      : strstr(row->name, "compaction") ? REASON_COMPACTION
+							: REASON_RECLAIM;
 	if (vec_extend(&kinds->by_type, type + 1))
 		return -1;
 	kinds->by_type.at[type] = kinds->list.count;

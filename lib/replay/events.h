@@ -5,6 +5,7 @@
 #define REPLAY_EVENTS_H
 
 #include "dat/formats.h"
+#include "replay/track.h"
 #include "timeline/types.h"
 
 /* The comments name the fields, in order. */
@@ -14,8 +15,8 @@ enum event_role {
 	ROLE_WAKING, /* pid, priority, name */
 	ROLE_MIGRATION, /* pid, CPU */
 	ROLE_ENTRY,
-	ROLE_EXIT, /* x86's two words of information */
-	ROLE_USERSPACE, /* reason */
+	ROLE_EXIT, /* x86's two words of information, and that on an exception */
+	ROLE_USERSPACE, /* reason, error */
 	ROLE_WFX, /* is WFE */
 	ROLE_PORT, /* port */
 	ROLE_MMIO, /* address */
@@ -39,6 +40,18 @@ enum event_role {
 	ROLE_MARKER, /* text */
 	ROLE_LOCK_BEGIN, /* flags */
 	ROLE_LOCK_END,
+	ROLE_REASON_BEGIN,
+	ROLE_REASON_END,
+	ROLE_FILE_FAULT,
+	ROLE_STOP_SIGNAL, /* number */
+	ROLE_UNFREEZE,
+	ROLE_ASYNC_FAULT,
+	ROLE_PAGE_READY,
+	ROLE_UNMAP, /* start, end */
+	ROLE_FAST_FAULT, /* the entry of the page table before, and after */
+	ROLE_PAGE_FAULT, /* address */
+	ROLE_STACK, /* count, callers */
+	ROLE_WORK, /* function */
 	ROLE_COUNT,
 };
 
@@ -55,6 +68,7 @@ enum switch_field {
 
 struct event_kind {
 	enum event_role role;
+	enum reason reason; /* that it begins */
 	const char *name;
 	struct dat_field fields[KIND_FIELDS];
 };

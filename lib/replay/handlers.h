@@ -14,7 +14,8 @@ void threads_forget(struct replay *replay, size_t machine);
 bool is_tracing_task(const char *name);
 
 /* threads.c */
-handler_fn on_switch, on_waking, on_migration;
+handler_fn on_switch, on_waking, on_migration, on_stop_signal, on_unfreeze;
+int thread_set_reason(struct replay *replay, struct thread *thread, enum reason reason);
 int set_cpu_task(struct replay *replay, size_t machine, int cpu, struct cpu_state next);
 
 /* No switch has said so, but an event shows that @pid is on the CPU. */
@@ -24,11 +25,22 @@ int threads_learn_task(struct replay *replay, size_t machine, int cpu, int32_t p
 int threads_lose_track(struct replay *replay, size_t machine, int cpu);
 
 /* interrupts.c */
-handler_fn on_interrupt_entry, on_interrupt_exit, on_nmi, on_idle, on_lock, on_block_complete;
+handler_fn on_interrupt_entry, on_interrupt_exit, on_nmi, on_idle, on_lock, on_block_issue,
+	on_block_complete;
 handler_fn on_timer_start, on_timer;
 
 /* Start a slice for what the CPU does now. */
 int cpu_add_slice(struct replay *replay, size_t machine, int cpu);
+
+/* memory.c */
+handler_fn on_reason, on_file_fault, on_async_fault, on_page_ready, on_unmap, on_fast_fault,
+	on_page_fault;
+
+/* The exit that has just begun is a fault; @address is the guest's, or NO_ADDRESS. */
+void fault_begin(struct replay *replay, struct replay_vcpu *vcpu, uint64_t address);
+
+/* stacks.c */
+handler_fn on_stack, on_work;
 
 /* links.c */
 handler_fn on_injection;
@@ -43,6 +55,9 @@ handler_fn on_entry, on_exit_event, on_userspace, on_wfx, on_detail;
 int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread_state state,
 		    int cpu);
 int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu);
+
+/* The open exit's slice takes what later events have told of it. */
+void vcpu_update_exit(struct replay_vcpu *vcpu);
 int vcpu_wake(struct replay *replay, struct replay_vcpu *vcpu);
 
 /* Its thread runs host code, whether or not a kvm_exit has said so yet. */
@@ -64,6 +79,14 @@ static inline struct cpu_state unknown_run(int32_t pid)
 static inline struct cpu_history *history_of(const struct replay *replay, const struct lane *lane)
 {
 	return &replay->machines.at[lane->tag].histories.at[lane->cursor.cpu];
+}
+
+/* The thread that made the current event, unless that is idle or has not been seen. */
+static inline struct thread *thread_of_event(const struct replay *replay, const struct lane *lane)
+{
+	int32_t pid = dat_event_pid(&lane->cursor.event, lane->cursor.big_endian);
+
+	return pid > 0 ? replay_find_thread(replay, lane->tag, pid) : NULL;
 }
 
 static inline bool function_is(const struct replay_machine *machine, enum function first,

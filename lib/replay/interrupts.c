@@ -6,6 +6,7 @@
 
 /* Past this many, all are forgotten. Most tasks keep their timer on their stack. */
 #define TIMERS_MAX 65536
+#define REQUESTS_MAX 65536
 
 #define MINOR_BITS 20
 
@@ -156,15 +157,40 @@ int on_lock(struct replay *replay, const struct event_kind *kind, const struct l
 	return cpu_add_slice(replay, lane->tag, (int)lane->cursor.cpu);
 }
 
+uint64_t replay_request_key(const struct event_kind *kind, const struct lane *lane)
+{
+	uint64_t device = event_field(kind, &lane->cursor, 0) + ((uint64_t)lane->tag << 32),
+		 sector = event_field(kind, &lane->cursor, 1);
+
+	/* A flush is issued at sector 0, and completes at sector -1. */
+	return device * UINT64_C(0x9e3779b97f4a7c15) + (sector == UINT64_MAX ? 0 : sector);
+}
+
+int on_block_issue(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
+{
+	struct replay_machine *host = replay->machines.at;
+
+	if (host->issue_times.count > REQUESTS_MAX)
+		index_free(&host->issue_times);
+	return lane->tag ? 0
+			 : index_set(&host->issue_times, replay_request_key(kind, lane),
+				     replay->time - host->span.min);
+}
+
 int on_block_complete(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
 {
 	struct slice *link = &history_of(replay, lane)->link;
 	uint32_t device = (uint32_t)event_field(kind, &lane->cursor, 0);
+	size_t issued =
+		index_find(&replay->machines.at->issue_times, replay_request_key(kind, lane));
 	char name[32];
 
 	if (!link->link && event_is_in_interrupt(&lane->cursor.event))
 		replay_link(replay, lane);
 	link->flags |= SLICE_BLOCK_DONE;
+	history_of(replay, lane)->request_issued =
+		issued == INDEX_NONE ? -TIME_LIMIT
+				     : replay->machines.at->span.min + (int64_t)issued;
 	snprintf(name, sizeof(name), "disk %u:%u", device >> MINOR_BITS,
 		 device % (1U << MINOR_BITS));
 	link->name = (int16_t)names_intern(&replay->names, name, SIZE_MAX);

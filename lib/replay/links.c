@@ -7,6 +7,7 @@
 
 /* Linux keeps the vectors from here up for its timer and its IPIs. */
 #define FIRST_SYSTEM_VECTOR 0xec
+#define HYPERVISOR_CALLBACK_VECTOR 0xf3
 #define CALL_FUNCTION_SINGLE_VECTOR 0xfb
 #define CALL_FUNCTION_VECTOR 0xfc
 
@@ -43,6 +44,8 @@ int on_injection(struct replay *replay, const struct event_kind *kind, const str
 	if (replay->event_vcpu &&
 	    (vector == CALL_FUNCTION_VECTOR || vector == CALL_FUNCTION_SINGLE_VECTOR))
 		replay->event_vcpu->has_sent_ipi = true;
+	if (replay->event_vcpu && vector == HYPERVISOR_CALLBACK_VECTOR)
+		replay->event_vcpu->has_page_ready = true;
 	if (kind->role == ROLE_IPI || vector >= FIRST_SYSTEM_VECTOR)
 		return 0;
 	link = replay_link(replay, lane);

@@ -106,6 +106,7 @@ static enum exit_class class_of(const char *reason)
 		{ "pause", EXIT_PAUSE },
 		{ "pause_instruction", EXIT_PAUSE },
 		{ "smi", EXIT_SMI },
+		{ "exception_nmi", EXIT_EXCEPTION },
 		{ "msr", EXIT_MSR_WRITE },
 		{ "msr_write", EXIT_MSR_WRITE },
 		{ "io", EXIT_PORT },

@@ -19,6 +19,7 @@ enum exit_class {
 	EXIT_HALT,
 	EXIT_PAUSE, /* the guest spins */
 	EXIT_SMI,
+	EXIT_EXCEPTION, /* Intel's: AMD has a reason for each */
 	EXIT_MSR_WRITE, /* on AMD, a read too */
 	EXIT_PORT,
 	EXIT_MMIO,

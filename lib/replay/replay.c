@@ -178,6 +178,10 @@ int replay_find_functions(struct replay *replay)
 	replay->shows_injections =
 		replay_was_recorded(replay, 0, ROLE_MSI, "kvm_msi_set_irq") ||
 		replay_was_recorded(replay, 0, ROLE_ACCEPT_IRQ, "kvm_apic_accept_irq");
+	replay->shows_unmapping =
+		replay_was_recorded(replay, 0, ROLE_UNMAP, "kvm_unmap_hva_range") &&
+		replay_was_recorded(replay, 0, ROLE_FAST_FAULT, "fast_page_fault") &&
+		replay_was_recorded(replay, 0, ROLE_ASYNC_FAULT, "kvm_try_async_get_page");
 	replay->has_smt_off = !fact_number(facts_find(&replay->facts, "", "machine", ""), "smt", 1);
 	return 0;
 }
@@ -188,6 +192,7 @@ int replay_load_symbols(struct replay *replay)
 		if (dat_load_names(machine->recorded->file, machine->tep, PART_KALLSYMS) ||
 		    dat_load_names(machine->recorded->file, machine->tep, PART_PRINTK))
 			return -1;
+		machine->has_loaded_symbols = true;
 	}
 	return 0;
 }
@@ -225,6 +230,8 @@ void replay_close(struct replay *replay)
 		event_kinds_free(&machine->kinds);
 		vec_free(&machine->cpus);
 		vec_free(&machine->histories);
+		vec_free(&machine->stacks);
+		index_free(&machine->stack_by_hash);
 	}
 	vec_free(&replay->machines);
 	vec_for_each(vm, &replay->vms) {

@@ -16,6 +16,7 @@
 #define PRIO_UNKNOWN INT16_MIN
 #define PRIO_FAIR 100 /* lower ones are real-time */
 #define INTERRUPT_DEPTH 4
+#define STACK_FRAMES 32
 
 static inline bool prio_is_realtime(int prio)
 {
@@ -44,6 +45,7 @@ struct cpu_history {
 		uint16_t flags;
 	} handlers[INTERRUPT_DEPTH]; /* that are open */
 	int depth;
+	int64_t request_issued; /* of the one that the latest interrupt completed, or -TIME_LIMIT */
 	int64_t spinning_since; /* on a lock */
 	int64_t interrupted_since; /* by the outermost of them */
 	struct slice link; /* for what the latest interrupt wakes, while that lasts */
@@ -95,6 +97,10 @@ struct thread {
 		int regularity;
 	} rhythm; /* of its wakeups, where no timers say when they were due */
 	struct track track;
+	struct track stacks; /* each slice's detail is a position among the machine's */
+	enum reason reason; /* of what it does now */
+	enum reason sleep_reason; /* of a sleep that follows at once */
+	bool is_unfreezing;
 	bool has_sleep_timer; /* it has started one in this run, so it is on its way to sleep */
 	int prio;
 	int cpu; /* where it runs, or last ran or was sent; or -1 */
@@ -106,7 +112,7 @@ struct thread {
 	int name; /* in the replay's names; NO_NAME until then */
 	const struct vm *owner; /* of a host thread, or NULL */
 	bool is_tracer, is_wanted; /* by the filter */
-	bool is_owner_guessed, carries_io;
+	bool is_owner_guessed, carries_io, has_major_faults;
 	int64_t throttled_ns; /* by its cgroups' counters, over the whole recording; or -1 */
 	bool is_housekeeping; /* a kernel thread that is real-time only to come before fair ones */
 };
@@ -117,6 +123,8 @@ struct vm_exit {
 	int reason; /* a number in the replay's reasons, or -1 if there is no open exit */
 	enum exit_class class;
 	struct exit_detail detail;
+	enum reason why;
+	int32_t culprit; /* of that, or NO_PID */
 	bool is_whole; /* no part of it is hidden by lost events */
 };
 
@@ -138,7 +146,11 @@ struct replay_vcpu {
 	struct span held_up; /* the latest time in which the guest wanted to run, and did not */
 	int64_t wanted_since; /* that, in its open exit; TIME_LIMIT while it halts */
 	bool may_be_idle; /* it was preempted as it polled, so that time is a guess */
-	bool has_sent_ipi;
+	bool has_sent_ipi, has_page_ready;
+	struct repetition {
+		uint64_t rip, address;
+		unsigned int count;
+	} faults; /* that are the same, in a row */
 	unsigned int needless_pauses; /* in a row, while no sibling was kept from running */
 	int64_t left_guest; /* on some kernels, interrupts and switches come before kvm_exit */
 	bool on_cpu;
@@ -196,9 +208,15 @@ struct replay_machine {
 	struct index timer_by_address;
 	struct dat_symbol functions[FUNCTIONS];
 	bool has_symbols; /* of the functions that spin */
+	bool has_loaded_symbols; /* all of them, into its formats */
 	bool shows_timers; /* their starts and their expiries */
 	bool shows_interrupts; /* hard and soft ones */
 	int64_t refilled; /* when a timer last gave throttled tasks their CPU time back */
+	struct index issue_times; /* of the host's block requests, from the start of the trace */
+	VEC(struct stack {
+		uint64_t frames[STACK_FRAMES]; /* the innermost first; 0 after the last */
+	}) stacks;
+	struct index stack_by_hash;
 	int kernel; /* major * 100 + minor, or 0 */
 	span_set_t lost; /* of a guest: where its events are missing */
 	VEC(struct thread *) threads;
@@ -246,7 +264,7 @@ struct replay {
 	struct exit_reasons reasons;
 	struct names names; /* of tasks, interrupts and exits */
 	struct index exit_names;
-	bool records_msrs, shows_injections, has_smt_off;
+	bool records_msrs, shows_injections, shows_unmapping, has_smt_off;
 	notes_t notes;
 
 	/* While it runs */
@@ -260,6 +278,11 @@ struct replay {
 	struct cpu_state coming; /* while a task leaves a CPU, the next one */
 	struct replay_vcpu
 		*event_vcpu; /* whose thread made the current event of the host, or NULL */
+	int32_t stopper; /* that sent the latest signal which stops a process, or NO_PID */
+	struct {
+		int32_t pid;
+		uint64_t pages; /* that may still fault for it */
+	} unmapping;
 	int64_t event_time;
 	int64_t time; /* the latest so far: states never go back, even if a CPU's times do */
 	size_t next_hole;
@@ -387,8 +410,18 @@ static inline struct thread *replay_find_thread(const struct replay *replay, siz
 /* Any thread, also the idle task and NO_PID, with its name and its owner. NULL after a failure. */
 const struct thread *replay_describe(struct replay *replay, size_t machine, int32_t pid);
 
+/* The task that a vCPU ran just before @time; 0 if it ran none, or nothing says. */
+int32_t replay_guest_task_at(const struct replay *replay, const struct replay_vcpu *vcpu,
+			     int64_t time);
+
+/* A thread's first stack within @time, or else the work item that it had begun; or -1. */
+int replay_stack_in(const struct replay *replay, size_t machine, int32_t pid, struct span time);
+
 /* Give a thread the name that something other than the trace has for it, unless it has one. */
 int replay_name_task(struct replay *replay, size_t machine, const struct task *task);
+
+/* The same for a request's issue and its completion. */
+uint64_t replay_request_key(const struct event_kind *kind, const struct lane *lane);
 
 /* What the current event owes to a thread or an interrupt, as the link of a sleep that it ends. */
 struct slice replay_link(struct replay *replay, const struct lane *lane);

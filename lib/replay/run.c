@@ -33,6 +33,19 @@ static handler_fn *const handlers[ROLE_COUNT] = {
 	[ROLE_LOCK_END] = on_lock,
 	[ROLE_BLOCK_COMPLETE] = on_block_complete,
 	[ROLE_NMI] = on_nmi,
+	[ROLE_BLOCK_ISSUE] = on_block_issue,
+	[ROLE_REASON_BEGIN] = on_reason,
+	[ROLE_REASON_END] = on_reason,
+	[ROLE_FILE_FAULT] = on_file_fault,
+	[ROLE_STOP_SIGNAL] = on_stop_signal,
+	[ROLE_UNFREEZE] = on_unfreeze,
+	[ROLE_ASYNC_FAULT] = on_async_fault,
+	[ROLE_PAGE_READY] = on_page_ready,
+	[ROLE_UNMAP] = on_unmap,
+	[ROLE_FAST_FAULT] = on_fast_fault,
+	[ROLE_PAGE_FAULT] = on_page_fault,
+	[ROLE_STACK] = on_stack,
+	[ROLE_WORK] = on_work,
 	[ROLE_IDLE] = on_idle,
 	[ROLE_TIMER] = on_timer,
 	[ROLE_TIMER_START] = on_timer_start,
@@ -183,12 +196,13 @@ static inline int apply_event(struct replay *replay, const struct lane *lane)
 	if (!history->depth && kind->role != ROLE_SOFTIRQ_ENTRY &&
 	    !event_is_in_interrupt(&cursor->event))
 		history->link.link = LINK_NONE;
-	history->is_after_expiry &= kind->role == ROLE_WAKING || kind->role == ROLE_BLOCK_COMPLETE;
+	history->is_after_expiry &= kind->role == ROLE_WAKING || kind->role == ROLE_STACK ||
+				    kind->role == ROLE_BLOCK_COMPLETE;
 	replay->event_vcpu = lane->tag ? NULL : vcpu_behind(replay, cursor);
 	if ((handlers[kind->role] && handlers[kind->role](replay, kind, lane)) ||
 	    (replay->hooks.event && replay->hooks.event(replay->context, kind, lane)))
 		return -1;
-	history->last_event = replay->time;
+	history->last_event = kind->role == ROLE_STACK ? history->last_event : replay->time;
 	return 0;
 }
 
@@ -267,6 +281,7 @@ void replay_forget(struct replay *replay)
 		vec_free(&machine->timers);
 		index_free(&machine->timer_by_address);
 		vec_free(&machine->lost);
+		index_free(&machine->issue_times);
 		machine->refilled = -TIME_LIMIT;
 	}
 	vec_for_each(vm, &replay->vms) {
@@ -322,6 +337,8 @@ int replay_start(struct replay *replay, const struct replay_hooks *hooks, void *
 	replay_forget(replay);
 	replay->tracks.needed_since = -TIME_LIMIT;
 	replay->oldest_opening = TIME_LIMIT;
+	replay->stopper = NO_PID;
+	replay->unmapping.pages = 0;
 	if (vec_extend(&replay->latest_vcpus, replay->machines.at[0].cpus.count))
 		return -1;
 	for (size_t machine = 0; machine < replay->machines.count; machine++) {

@@ -62,6 +62,7 @@ void threads_forget(struct replay *replay, size_t index)
 		if ((*thread)->vcpu)
 			(*thread)->vcpu->thread = NULL;
 		track_free(&(*thread)->track, &replay->tracks);
+		track_free(&(*thread)->stacks, &replay->tracks);
 		free(*thread);
 	}
 	vec_free(&machine->threads);
@@ -144,6 +145,21 @@ static int64_t throttled_ns_of(const struct facts *facts, int32_t tid)
 	return time_clamp((wide_t)most_us * NS_PER_US);
 }
 
+int32_t replay_guest_task_at(const struct replay *replay, const struct replay_vcpu *vcpu,
+			     int64_t time)
+{
+	struct span instant = { time - 1, time };
+	struct track_cursor cursor;
+	const struct slice *slice;
+
+	if (!vcpu->vm->guest)
+		return 0;
+	cursor = track_cursor_of(
+		&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].track, instant);
+	slice = track_previous(&cursor, &instant);
+	return slice->state == STEP_RUNNING ? slice->pid : 0;
+}
+
 int replay_name_task(struct replay *replay, size_t machine, const struct task *task)
 {
 	struct thread *thread = thread_of(replay, machine, task->pid);
@@ -170,6 +186,9 @@ const struct thread *replay_describe(struct replay *replay, size_t machine, int3
 	thread->is_wanted = filter_takes_task(replay, machine, &thread->task);
 	if (!replay_is_guest(replay, machine))
 		find_owner(replay, thread, name.text);
+	thread->has_major_faults =
+		thread->owner && fact_growth(facts_find_number(&replay->facts, "", "thread", pid),
+					     "major_faults") > 0;
 	thread->throttled_ns = thread->owner ? throttled_ns_of(&replay->facts, pid) : -1;
 	return thread->name < 0 ? NULL : thread;
 }

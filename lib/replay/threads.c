@@ -5,6 +5,11 @@
 /* Of sched_switch's prev_state. Higher bits say only that the task was preempted. */
 #define SLEEP_STATES 0xff
 #define UNINTERRUPTIBLE 2
+#define STOPPED 4
+
+/* SIGSTOP, and the three with which a terminal stops a process */
+#define FIRST_STOP_SIGNAL 19
+#define LAST_STOP_SIGNAL 22
 
 #define LAST_MOMENTS_PART 16
 
@@ -32,7 +37,53 @@ static int set_state(struct replay *replay, struct thread *thread, enum thread_s
 			 (struct slice){ replay->time, .pid = NO_PID, .prio = (int16_t)thread->prio,
 					 .cpu = (int16_t)thread->cpu, .name = NO_NAME,
 					 .flags = state == THREAD_WOKEN ? SLICE_WOKEN : 0,
-					 .state = as_slice[state] });
+					 .state = as_slice[state], .reason = thread->reason });
+}
+
+int thread_set_reason(struct replay *replay, struct thread *thread, enum reason reason)
+{
+	int64_t since = thread->since;
+
+	thread->reason = reason;
+	if (thread->state == THREAD_RUNNING && set_state(replay, thread, THREAD_RUNNING))
+		return -1;
+	thread->since = since;
+	return 0;
+}
+
+/* Only an uninterruptible sleep follows from a fault or from a cgroup's limit. */
+static void explain_sleep(const struct replay *replay, struct thread *thread, uint64_t prev_state)
+{
+	struct slice *sleep = track_latest(&thread->track, 0);
+
+	if (prev_state & STOPPED) {
+		sleep->reason = REASON_STOPPED;
+		sleep->pid = replay->stopper;
+	} else if (prev_state & UNINTERRUPTIBLE && !sleep->reason) {
+		sleep->reason = thread->sleep_reason;
+	}
+	thread->sleep_reason = REASON_NONE;
+	thread->is_unfreezing = false;
+}
+
+int on_stop_signal(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
+{
+	uint64_t signal = event_field(kind, &lane->cursor, 0);
+
+	if (signal >= FIRST_STOP_SIGNAL && signal <= LAST_STOP_SIGNAL)
+		replay->stopper = dat_event_pid(&lane->cursor.event, lane->cursor.big_endian);
+	return 0;
+}
+
+/* That task goes on to wake every frozen thread. */
+int on_unfreeze(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
+{
+	struct thread *thread = thread_of_event(replay, lane);
+
+	(void)kind;
+	if (thread)
+		thread->is_unfreezing = true;
+	return 0;
 }
 
 /* No handler outlasts a switch, so the exit of any open one was not seen. */
@@ -71,6 +122,8 @@ int threads_lose_track(struct replay *replay, size_t index, int cpu)
 
 	vec_for_each(each, &machine->threads) {
 		struct thread *thread = *each;
+
+		thread->reason = thread->sleep_reason = REASON_NONE;
 
 		if ((thread->state != THREAD_RUNNING || thread->cpu == cpu) &&
 		    thread->state != THREAD_UNKNOWN && set_state(replay, thread, THREAD_UNKNOWN))
@@ -133,6 +186,8 @@ static int switch_out(struct replay *replay, const struct lane *lane, const stru
 	thread->cpu = (int)lane->cursor.cpu;
 	if (set_state(replay, thread, is_unseen(replay, lane->tag) ? THREAD_UNKNOWN : state))
 		return -1;
+	if (state == THREAD_BLOCKED || state == THREAD_SLEEPING)
+		explain_sleep(replay, thread, prev_state);
 	return thread->vcpu ? vcpu_switch_out(replay, thread->vcpu, state, thread->cpu) : 0;
 }
 
@@ -254,18 +309,52 @@ static void note_waker(const struct replay *replay, const struct lane *lane, str
 	thread->serves_tracer |= vcpu ? runs_tracer(replay, vcpu) : is_tracing_task(waker->comm);
 }
 
+/* KVM tells a guest that a page is there with an interrupt whose handler has no event of ours. */
+static enum reason reason_of_waking(struct replay *replay, const struct lane *lane,
+				    const struct thread *thread)
+{
+	struct replay_vcpu *vcpu = replay_guest_vcpu(replay, lane->tag, (int)lane->cursor.cpu);
+	const struct thread *waker = thread_of_event(replay, lane);
+
+	if (vcpu && vcpu->has_page_ready && thread->state == THREAD_BLOCKED &&
+	    !history_of(replay, lane)->depth &&
+	    (event_is_in_hardirq(&lane->cursor.event) || lane->cursor.file->lacks_flags)) {
+		vcpu->has_page_ready = false;
+		return REASON_SWAP_IN;
+	}
+	return waker && waker->is_unfreezing && thread->vcpu &&
+			       thread->vcpu->exit.why == REASON_KICKED
+		       ? REASON_FROZEN
+		       : REASON_NONE;
+}
+
 /* The link goes into the slice of the sleep, which is unknown if the trace lacks its start. */
 static int end_sleep(struct replay *replay, const struct lane *lane, struct thread *thread)
 {
 	struct slice link = replay_link(replay, lane), *sleep = track_latest(&thread->track, 0);
+	int64_t issued = history_of(replay, lane)->request_issued;
 
 	thread->wakeup = link_wakeup(replay, lane, &link, thread);
 	link.start = sleep ? sleep->start : -TIME_LIMIT;
 	link.state = sleep ? sleep->state : STEP_UNKNOWN;
 	link.prio = (int16_t)thread->prio;
+	link.reason = reason_of_waking(replay, lane, thread) ?: sleep ? sleep->reason : REASON_NONE;
+	/* Any fault on a file has that event, but only a major one waits for a disk. */
+	if (link.reason == REASON_MAJOR_FAULT && !(link.flags & SLICE_BLOCK_DONE))
+		link.reason = REASON_NONE;
+	link.pid = link.reason == REASON_STOPPED ? sleep->pid : link.pid;
+	/* A task that the kernel put to sleep for its memory's sake was late from then on. */
+	if (lane->tag && link.reason && sleep)
+		thread->wakeup = (struct wakeup){ link.start, link.start, link.start, link.start };
 	if (sleep)
 		*sleep = link;
-	else if (track_add(&thread->track, &replay->tracks, link))
+	if (sleep && !lane->tag && link.flags & SLICE_BLOCK_DONE && !link.reason &&
+	    issued > link.start) {
+		sleep->reason = REASON_QUEUED;
+		link.start = issued;
+		sleep = NULL;
+	}
+	if (!sleep && track_add(&thread->track, &replay->tracks, link))
 		return -1;
 	return set_state(replay, thread, THREAD_WOKEN);
 }

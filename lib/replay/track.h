@@ -55,6 +55,23 @@ enum slice_flag {
 	SLICE_IN_FIRMWARE = 1 << 11,
 };
 
+/* Why a thread is as it is, or why a vCPU left the guest, where an event says so. */
+enum reason {
+	REASON_NONE,
+	REASON_RECLAIM,
+	REASON_CGROUP_LIMIT,
+	REASON_COMPACTION,
+	REASON_SWAP_IN,
+	REASON_MAJOR_FAULT,
+	REASON_DIRTY_LOG,
+	REASON_UNMAPPED, /* by the slice's pid */
+	REASON_KICKED, /* out to its VMM, by a signal */
+	REASON_STOPPED, /* by the slice's pid */
+	REASON_FROZEN,
+	REASON_QUEUED, /* its block request has yet to be issued */
+	REASON_STUCK, /* the slice's detail is the guest's address */
+};
+
 struct slice {
 	int64_t start;
 	union {
@@ -66,7 +83,7 @@ struct slice {
 	int16_t cpu; /* of a thread; or of its waker */
 	int16_t name; /* of an interrupt or an exit's reason; or a CPU's idle state */
 	uint16_t flags;
-	uint8_t state;
+	uint8_t state, reason;
 	union {
 		uint8_t link;
 		uint8_t detail_kind;

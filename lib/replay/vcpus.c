@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The states of vCPUs, which refine those of their threads. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "replay/handlers.h"
 
 #define NEEDLESS_PAUSES_MAX 16
 #define KVM_EXIT_MMIO 6
+#define KVM_EXIT_INTR 10
 #define PORT_SHIFT 16 /* in the first word of information, on Intel and AMD alike */
 #define AMD_FAULT_RESERVED 8 /* KVM marks the pages of MMIO with reserved bits */
 
-/* The open exit's slice takes what later events have told of it. */
-static void update_exit(struct replay_vcpu *vcpu)
+void vcpu_update_exit(struct replay_vcpu *vcpu)
 {
 	struct slice *slice = track_latest(&vcpu->track, 0);
 
@@ -18,7 +19,9 @@ static void update_exit(struct replay_vcpu *vcpu)
 		return;
 	slice->name = (int16_t)vcpu->exit.reason;
 	slice->detail_kind = vcpu->exit.reason < 0 ? DETAIL_NONE : vcpu->exit.detail.kind;
-	slice->detail = vcpu->exit.detail.value;
+	slice->reason = vcpu->exit.reason < 0 ? REASON_NONE : vcpu->exit.why;
+	slice->detail = slice->reason == REASON_STUCK ? vcpu->exit.rip : vcpu->exit.detail.value;
+	slice->pid = vcpu->exit.culprit;
 }
 
 /* What it does whenever its thread has a CPU. */
@@ -32,10 +35,10 @@ static int set_phase(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_
 
 	vcpu->running_state = state;
 	if (track_add(&vcpu->track, &replay->tracks,
-		      (struct slice){ replay->time, .pid = vcpu->tid,
-				      .cpu = (int16_t)vcpu->host_cpu, .state = as_slice[state] }))
+		      (struct slice){ replay->time, .cpu = (int16_t)vcpu->host_cpu,
+				      .state = as_slice[state] }))
 		return -1;
-	update_exit(vcpu);
+	vcpu_update_exit(vcpu);
 	return 0;
 }
 
@@ -150,9 +153,11 @@ int on_entry(struct replay *replay, const struct event_kind *kind, const struct 
 		return 0;
 	if (writes_deadline(replay, vcpu)) {
 		vcpu->exit.detail = (struct exit_detail){ DETAIL_MSR, MSR_TSC_DEADLINE };
-		update_exit(vcpu);
+		vcpu_update_exit(vcpu);
 	}
 	end_stall(replay, vcpu);
+	if (vcpu->thread)
+		vcpu->thread->sleep_reason = REASON_NONE;
 	if (set_running_state(replay, vcpu,
 			      replay_has(replay, 0, ROLE_EXIT) ? STATE_IN_GUEST : STATE_UNKNOWN,
 			      lane))
@@ -170,6 +175,9 @@ static struct exit_detail first_detail(const struct replay *replay, enum exit_cl
 
 	if (class == EXIT_PORT && has_info)
 		return (struct exit_detail){ DETAIL_PORT, info >> PORT_SHIFT & UINT16_MAX };
+	if (class == EXIT_EXCEPTION && event_field(kind, cursor, 2))
+		return (struct exit_detail){ DETAIL_EXCEPTION,
+					     event_field(kind, cursor, 2) & UINT8_MAX };
 	if (class == EXIT_MMIO)
 		return (struct exit_detail){ DETAIL_MMIO, NO_ADDRESS };
 	if (class == EXIT_NESTED_FAULT && info & AMD_FAULT_RESERVED)
@@ -269,10 +277,14 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 		.is_whole = true,
 	};
 	vcpu->may_be_idle = false;
+	fault_begin(replay, vcpu,
+		    class == EXIT_NESTED_FAULT && kind->fields[1].size
+			    ? event_field(kind, cursor, 1)
+			    : NO_ADDRESS);
 	if (class == EXIT_HALT && vcpu->vm->guest)
 		replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].took_interrupts =
 			replay->time;
-	update_exit(vcpu);
+	vcpu_update_exit(vcpu);
 	label_exit(vcpu, label_of(replay, vcpu));
 	return 0;
 }
@@ -280,11 +292,23 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 int on_userspace(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
 {
 	struct replay_vcpu *vcpu = replay->event_vcpu;
+	/* The reason is stale after an error, which text has in its place. */
+	int32_t error = (int32_t)event_field(kind, &lane->cursor, 1);
+	bool is_kicked =
+		error == -EINTR || (!error && event_field(kind, &lane->cursor, 0) == KVM_EXIT_INTR);
 
 	/* Without an interrupt controller in the kernel, a halt is spent in the VMM. */
-	if (!vcpu || vcpu->state == STATE_HALTED)
+	if (!vcpu || (vcpu->state == STATE_HALTED && !is_kicked))
 		return 0;
-	if (event_field(kind, &lane->cursor, 0) == KVM_EXIT_MMIO &&
+	vcpu->exit.why = is_kicked ? REASON_KICKED : vcpu->exit.why;
+	/* It may have been in a halt since before the trace began. */
+	if (is_kicked && vcpu->exit.reason < 0) {
+		if (set_running_state(replay, vcpu, STATE_IN_VMM, lane))
+			return -1;
+		track_latest(&vcpu->track, 0)->reason = REASON_KICKED;
+		return 0;
+	}
+	if (!error && event_field(kind, &lane->cursor, 0) == KVM_EXIT_MMIO &&
 	    vcpu->exit.detail.kind != DETAIL_MMIO)
 		vcpu->exit.detail = (struct exit_detail){ DETAIL_MMIO, NO_ADDRESS };
 	return set_running_state(replay, vcpu, STATE_IN_VMM, lane);
@@ -306,7 +330,7 @@ int on_wfx(struct replay *replay, const struct event_kind *kind, const struct la
 		vcpu->state = STATE_HANDLING;
 		track_latest(&vcpu->track, 0)->state = STEP_HANDLING;
 	}
-	update_exit(vcpu);
+	vcpu_update_exit(vcpu);
 	label_exit(vcpu, label_of(replay, vcpu));
 	return MIN(vcpu->exit.reason, 0);
 }
@@ -327,7 +351,7 @@ int on_detail(struct replay *replay, const struct event_kind *kind, const struct
 		return 0;
 	vcpu->exit.detail =
 		(struct exit_detail){ details[kind->role], event_field(kind, &lane->cursor, 0) };
-	update_exit(vcpu);
+	vcpu_update_exit(vcpu);
 	/* A paravirtual guest sends its IPIs by hypercall, and yields to a target that is
 	 * preempted. */
 	if (kind->role == ROLE_HYPERCALL && vcpu->exit.detail.value == HYPERCALL_SCHED_YIELD)

@@ -8,6 +8,8 @@
 #define LATENCY PROFILE_LATENCY
 #define IO PROFILE_IO
 #define LOCKS PROFILE_LOCKS
+#define MEMORY PROFILE_MEMORY
+#define STACKS PROFILE_STACKS
 
 /* In a task, and in no interrupt of it. So it drops the tick, and the kernel's other periodic
  * timers. */
@@ -19,9 +21,20 @@
 /* CLONE_THREAD */
 #define IS_THREAD "clone_flags & 0x10000"
 
+/* SIGSTOP, and the three with which a terminal stops a process */
+#define STOPS "sig >= 19 && sig <= 22"
+
+/* To a page that is there, as when its writes are logged. */
+#define IS_WRITE_TO_PRESENT_PAGE "error_code & 1 && error_code & 2"
+
+/* A halt is an interruptible sleep, and a quiet CPU runs its idle task or a vCPU. None of them
+ * pays. */
+#define STACK_IF_BLOCKED "stacktrace if prev_state == 2"
+#define STACK_IF_BUSY "stacktrace if common_pid != 0 && !(comm ~ \"CPU */KVM\")"
+
 /* clang-format off */
-#define EVENT(system, name, host, guest) { system, name, host, guest, false, NULL }
-#define OPTIONAL(system, name, host, guest) { system, name, host, guest, true, NULL }
+#define EVENT(system, name, host, guest) { system, name, host, guest, .is_optional = false }
+#define OPTIONAL(system, name, host, guest) { system, name, host, guest, .is_optional = true }
 #define VECTOR(name, host, guest) \
 	OPTIONAL("irq_vectors", name "_entry", host, guest), \
 	OPTIONAL("irq_vectors", name "_exit", host, guest)
@@ -29,15 +42,15 @@
 const struct added_event added_events[] = {
 	EVENT("kvm", "kvm_entry", DEFAULT, 0),
 	EVENT("kvm", "kvm_exit", DEFAULT, 0),
-	EVENT("sched", "sched_switch", DEFAULT, DEFAULT),
+	{ "sched", "sched_switch", DEFAULT, DEFAULT, .stack_trigger = STACK_IF_BLOCKED },
 	EVENT("sched", "sched_waking", DEFAULT, DEFAULT),
 	EVENT("sched", "sched_migrate_task", DEFAULT, 0),
-	{ "task", "task_newtask", DEFAULT, 0, false, IS_THREAD },
+	{ "task", "task_newtask", DEFAULT, 0, false, .filter = IS_THREAD },
 	OPTIONAL("kvm", "kvm_write_tsc_offset", DEFAULT, 0),
 	EVENT("kvm", "kvm_userspace_exit", DEFAULT, 0),
 	EVENT("kvm", "kvm_mmio", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_fast_mmio", DEFAULT, 0),
-	{ "kvm", "kvm_msr", DEFAULT, 0, true, IS_NO_DEADLINE },
+	{ "kvm", "kvm_msr", DEFAULT, 0, true, .filter = IS_NO_DEADLINE },
 	OPTIONAL("kvm", "kvm_cpuid", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_hypercall", DEFAULT, 0),
 	/* These two tell of the interrupts of devices and of other vCPUs, but not of every timer. */
@@ -51,13 +64,31 @@ const struct added_event added_events[] = {
 	EVENT("irq", "softirq_entry", DEFAULT, DEFAULT),
 	EVENT("irq", "softirq_exit", DEFAULT, DEFAULT),
 	/* In a guest, a timer's expiry tells as well when this handler began. */
-	OPTIONAL("irq_vectors", "local_timer_entry", DEFAULT, LATENCY),
+	{ "irq_vectors", "local_timer_entry", DEFAULT, LATENCY | STACKS, true, .stack_trigger = STACK_IF_BUSY },
 	OPTIONAL("irq_vectors", "local_timer_exit", DEFAULT, DEFAULT | LATENCY),
 	VECTOR("call_function", DEFAULT, DEFAULT),
 	VECTOR("call_function_single", DEFAULT, DEFAULT),
 	VECTOR("irq_work", DEFAULT, DEFAULT),
 	EVENT("timer", "hrtimer_expire_entry", 0, DEFAULT | LATENCY),
-	{ "timer", "hrtimer_start", 0, DEFAULT | LATENCY, false, STARTED_BY_TASK },
+	{ "timer", "hrtimer_start", 0, DEFAULT | LATENCY, false, .filter = STARTED_BY_TASK },
+
+	/* These are rare, and so cost nothing until they matter. */
+	{ "signal", "signal_generate", DEFAULT, 0, false, .filter = STOPS },
+	OPTIONAL("cgroup", "cgroup_unfreeze", DEFAULT, 0),
+	EVENT("vmscan", "mm_vmscan_direct_reclaim_begin", DEFAULT, DEFAULT),
+	EVENT("vmscan", "mm_vmscan_direct_reclaim_end", DEFAULT, DEFAULT),
+	OPTIONAL("vmscan", "mm_vmscan_memcg_reclaim_begin", DEFAULT, MEMORY),
+	OPTIONAL("vmscan", "mm_vmscan_memcg_reclaim_end", DEFAULT, MEMORY),
+	OPTIONAL("compaction", "mm_compaction_begin", DEFAULT, MEMORY),
+	OPTIONAL("compaction", "mm_compaction_end", DEFAULT, MEMORY),
+	OPTIONAL("kvm", "kvm_try_async_get_page", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_async_pf_ready", DEFAULT, 0),
+	OPTIONAL("kvm", "kvm_unmap_hva_range", DEFAULT, 0),
+	{ "kvmmmu", "fast_page_fault", DEFAULT, 0, true, .filter = IS_WRITE_TO_PRESENT_PAGE },
+
+	OPTIONAL("kvm", "kvm_page_fault", MEMORY, 0),
+	OPTIONAL("filemap", "mm_filemap_fault", 0, MEMORY),
+	EVENT("workqueue", "workqueue_execute_start", STACKS, STACKS),
 
 	EVENT("power", "cpu_idle", LATENCY, 0),
 	OPTIONAL("nmi", "nmi_handler", LATENCY, 0),
@@ -65,8 +96,8 @@ const struct added_event added_events[] = {
 	VECTOR("x86_platform_ipi", LATENCY, 0),
 	VECTOR("thermal_apic", LATENCY, 0),
 
-	EVENT("block", "block_rq_issue", IO, IO),
-	EVENT("block", "block_rq_complete", IO, IO),
+	EVENT("block", "block_rq_issue", IO | MEMORY, IO | MEMORY),
+	EVENT("block", "block_rq_complete", IO | MEMORY, IO | MEMORY),
 
 	EVENT("lock", "contention_begin", 0, LOCKS),
 	EVENT("lock", "contention_end", 0, LOCKS),
@@ -112,7 +143,7 @@ bool event_pattern_names(const char *pattern, const char *system, const char *na
 
 unsigned int profiles_parse(const char *names)
 {
-	static const char *const known[] = { "latency", "io", "locks" };
+	static const char *const known[] = { "latency", "io", "locks", "memory", "stacks" };
 	unsigned int profiles = 0;
 
 	for (const char *name = names;; name++) {

@@ -10,15 +10,18 @@ enum profile {
 	PROFILE_LATENCY = 2,
 	PROFILE_IO = 4,
 	PROFILE_LOCKS = 8,
+	PROFILE_MEMORY = 16,
+	PROFILE_STACKS = 32,
 };
 
-#define PROFILE_NAMES "latency, io or locks"
+#define PROFILE_NAMES "latency, io, locks, memory or stacks"
 
 struct added_event {
 	const char *system, *name;
 	unsigned int host, guest; /* the profiles that add it on each side */
 	bool is_optional; /* not every processor has it, so its lack is no news */
 	const char *filter; /* or NULL */
+	const char *stack_trigger; /* that the stacks profile puts on it; or NULL */
 };
 
 /* It ends with a NULL system. */

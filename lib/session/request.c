@@ -19,13 +19,17 @@ static bool is_named(const struct request *request, const struct added_event *ev
 static int add_event(struct request *request, const struct added_event *event, bool is_guests)
 {
 	bool is_filtered = event->filter && !is_named(request, event, is_guests);
+	const char *words[][2] = { { "-e", event->name },
+				   { "-f", is_filtered ? event->filter : NULL },
+				   { "-R", request->profiles & PROFILE_STACKS ? event->stack_trigger
+									      : NULL } };
 
-	if (vec_push(&request->argv, "-e") || vec_push(&request->argv, (char *)event->name))
-		return -1;
-	return is_filtered && (vec_push(&request->argv, "-f") ||
-			       vec_push(&request->argv, (char *)event->filter))
-		       ? -1
-		       : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (words[i][1] && (vec_push(&request->argv, (char *)words[i][0]) ||
+				    vec_push(&request->argv, (char *)words[i][1])))
+			return -1;
+	}
+	return 0;
 }
 
 static int add_host_events(struct request *request, has_event_fn has_event, notes_t *notes)
@@ -106,7 +110,13 @@ static int add_profile_choices(const struct request *request, int machine,
 		snprintf(choice.text, sizeof(choice.text), "%s:%s", event->system, event->name);
 		if (event->filter && !is_named(request, event, machine))
 			snprintf(choice.filter, sizeof(choice.filter), "%s", event->filter);
-		if ((machine ? event->guest : event->host) & request->profiles &&
+		if (!((machine ? event->guest : event->host) & request->profiles))
+			continue;
+		if (settings_add(settings, &choice))
+			return -1;
+		choice.kind = CHOOSE_STACK;
+		snprintf(choice.filter, sizeof(choice.filter), "%s", event->stack_trigger ?: "");
+		if (event->stack_trigger && request->profiles & PROFILE_STACKS &&
 		    settings_add(settings, &choice))
 			return -1;
 	}

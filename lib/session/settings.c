@@ -21,7 +21,11 @@ int settings_add(struct trace_settings *settings, const struct choice *choice)
 	if (settings->choices.count >= CHOICES_MAX)
 		return fail("a machine takes at most %d events and triggers; name whole systems",
 			    CHOICES_MAX);
-	if (choice->kind <= TRIGGER_EVENT && !is_event_pattern(text))
+	if (choice->kind == CHOOSE_STACK &&
+	    (!starts_with(choice->filter, "stacktrace if ") || strchr(choice->filter, '\n')))
+		return fail("a stack's trigger is one line that starts with 'stacktrace if'");
+	if ((choice->kind <= TRIGGER_EVENT || choice->kind == CHOOSE_STACK) &&
+	    !is_event_pattern(text))
 		return fail(
 			"'%s' names no events; give EVENT, SYSTEM or SYSTEM:EVENT, with * and ? if need be",
 			text);

@@ -18,6 +18,7 @@ enum choice_kind {
 	TRIGGER_MARK,
 	TRIGGER_WAKEUP,
 	TRIGGER_STALL, /* of any vCPU on the host, which may have made a wakeup late */
+	CHOOSE_STACK, /* its filter is a stacktrace trigger */
 	CHOICE_KINDS,
 };
 
@@ -27,6 +28,11 @@ struct choice {
 	char filter[512];
 	int64_t limit_ns; /* of a wakeup or a stall */
 };
+
+static inline bool choice_is_trigger(const struct choice *choice)
+{
+	return choice->kind >= TRIGGER_EVENT && choice->kind <= TRIGGER_STALL;
+}
 
 struct trace_settings {
 	VEC(struct choice) choices;

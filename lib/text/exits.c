@@ -153,6 +153,7 @@ static bool parse_x86_exit(const char *reason, struct field_value *values,
 				!number_after(info + strlen(" info "), " ", 16, second)
 		     : !number_after(reason, " info1 ", 16, first) ||
 				!number_after(reason, " info2 ", 16, second);
+	number_after(reason, " intr_info ", 16, &values[EXIT_FIELD_EXCEPTION].number);
 	name_as_kernel(name, reason);
 	return take_reason((struct piece_of_line){ name, strlen(name) }, values, context);
 }

@@ -11,6 +11,7 @@ enum exit_field {
 	EXIT_FIELD_NAME,
 	EXIT_FIELD_INFO1,
 	EXIT_FIELD_INFO2,
+	EXIT_FIELD_EXCEPTION,
 };
 
 bool parse_kvm_entry(const char *text, struct field_value *values, struct text_context *context);

@@ -177,6 +177,11 @@ static bool parse_userspace(const char *text, struct field_value *values,
 			    struct text_context *context)
 {
 	(void)context;
+	if (strstr(text, "restart") || strstr(text, "error")) {
+		values[1].number =
+			number_after(text, "(", 10, &values[1].number) ? -values[1].number : 0;
+		return values[1].number;
+	}
 	return number_after(text, "(", 10, &values[0].number) ||
 	       number_after(text, "reason ", 10, &values[0].number);
 }
@@ -203,8 +208,8 @@ static const struct known_event known_events[] = {
 	{ "sched_migrate_task", parse_migration, { TASK(""), DECIMAL("dest_cpu", NULL) } },
 	{ "kvm_entry", parse_kvm_entry, { DECIMAL("vcpu_id", NULL) } },
 	{ "kvm_exit", parse_kvm_exit, { DECIMAL("exit_reason", NULL), HEX("guest_rip", NULL),
-		{ "reason_name", FIELD_STRING, NULL }, HEX("info1", NULL), HEX("info2", NULL) } },
-	{ "kvm_userspace_exit", parse_userspace, { DECIMAL("reason", NULL) } },
+		{ "reason_name", FIELD_STRING, NULL }, HEX("info1", NULL), HEX("info2", NULL), HEX("intr_info", NULL) } },
+	{ "kvm_userspace_exit", parse_userspace, { DECIMAL("reason", NULL), DECIMAL("errno", NULL) } },
 	{ "kvm_mmio", NULL, { HEX("gpa", "gpa ") } },
 	{ "kvm_fast_mmio", NULL, { HEX("gpa", "gpa ") } },
 	{ "kvm_pio", NULL, { HEX("port", " at ") } },
@@ -214,6 +219,10 @@ static const struct known_event known_events[] = {
 	{ "kvm_apic_accept_irq", NULL, { HEX("apicid", "apicid "), DECIMAL("vec", "vec ") } },
 	{ "kvm_msi_set_irq", NULL, { DECIMAL("data", " vec ") } },
 	{ "kvm_apic_ipi", NULL, { DECIMAL("icr_low", " vec ") } },
+	{ "signal_generate", NULL, { DECIMAL("sig", "sig=") } },
+	{ "kvm_unmap_hva_range", NULL, { HEX("start", "range: "), HEX("end", " -- ") } },
+	{ "fast_page_fault", NULL, { HEX("old_spte", " old "), HEX("new_spte", " new ") } },
+	{ "kvm_page_fault", NULL, { HEX("fault_address", "address ") } },
 	{ "kvm_write_tsc_offset", NULL,
 		{ DECIMAL("previous_tsc_offset", "prev="), DECIMAL("next_tsc_offset", "next=") } },
 	{ "kvm_wfx_arm64", parse_wfx, { DECIMAL("is_wfe", NULL) } },

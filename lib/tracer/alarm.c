@@ -129,7 +129,7 @@ int alarm_open(struct alarm *alarm, struct ring *ring, const struct trace_settin
 {
 	*alarm = (struct alarm){ .settings = settings, .fd = -1 };
 	vec_for_each(choice, &settings->choices) {
-		if (choice->kind >= TRIGGER_EVENT && alarm->fd < 0 && open_instance(alarm))
+		if (choice_is_trigger(choice) && alarm->fd < 0 && open_instance(alarm))
 			return -1;
 		if (choice->kind == TRIGGER_EVENT &&
 		    enable_events(&alarm->instance, choice->text, choice->filter,

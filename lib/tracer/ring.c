@@ -28,6 +28,19 @@ static int enable_choice(struct ring *ring, const struct choice *choice, notes_t
 	return fail("its kernel has no event %s; trace-cmd list -e shows them", choice->text);
 }
 
+/* The event may be one that this kernel lacks. */
+static void add_stack_trigger(struct ring *ring, const struct choice *choice)
+{
+	char text[sizeof(choice->text)], *event = text;
+	const char *system;
+
+	memcpy(text, choice->text, sizeof(text));
+	system = strsep(&event, ":");
+	if (event)
+		tracefs_event_file_append(ring->instance.instance, system, event, "trigger",
+					  choice->filter);
+}
+
 /*
  * The kernel resizes a CPU's buffer in a kworker on that CPU, and waits for it. That would disturb
  * the polling vCPU that an isolated CPU is for, or never end behind it. So when the size is ours to
@@ -70,6 +83,10 @@ int ring_open(struct ring *ring, const char *clock, const struct trace_settings 
 	if (set_first_sizes(ring, settings))
 		return -1;
 	/* In this order, a profile leaves the user's filter alone, and a trigger widens it. */
+	vec_for_each(choice, &settings->choices) {
+		if (choice->kind == CHOOSE_STACK)
+			add_stack_trigger(ring, choice);
+	}
 	for (enum choice_kind kind = 0; kind <= TRIGGER_EVENT; kind++) {
 		vec_for_each(choice, &settings->choices) {
 			if (choice->kind == kind && enable_choice(ring, choice, notes))

@@ -180,7 +180,7 @@ int remote_ask_start(struct remote *remote, const struct trace_settings *setting
 	struct writer payload = WRITER_INIT;
 
 	vec_for_each(choice, &settings->choices)
-		remote->may_trigger |= choice->kind >= TRIGGER_EVENT;
+		remote->may_trigger |= choice_is_trigger(choice);
 	settings_put(&payload, settings);
 	if (payload.bytes.count <= WIRE_PAYLOAD_MAX)
 		return ask_with(remote, WIRE_START, &payload);

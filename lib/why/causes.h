@@ -69,6 +69,10 @@ struct situation {
 	uint16_t labels;
 
 	int links; /* that the walk has followed to come here */
+	const struct thread *waiter; /* a real-time one of this machine, whose sleep led here */
+	int waiter_prio;
+	const struct thread *awaited; /* by a vCPU in its VMM: this one */
+	bool is_in_major_fault;
 	bool is_request; /* it is part of a block request */
 	bool is_in_stall; /* its vCPU's or its helper thread's stall counts this time too */
 	const char *doubt; /* about the way here */
@@ -82,8 +86,14 @@ struct step {
 	const char *remedy;
 	size_t machine;
 	int task, name; /* in the replay's names; the second may be NO_NAME */
+	int waiter; /* whose priority this inverts, or NO_NAME */
 	enum step_state state;
 	bool is_routine, is_in_stall, is_in_halt;
+
+	/* Whose code ran or slept. step_find_stacks() fills the last two; -1 is none. */
+	int32_t pid;
+	const struct replay_vcpu *vcpu;
+	int stack, guest_stack;
 
 	/* Of a wait for a host CPU; otherwise the holder is NO_NAME. */
 	int holder, host_cpu;
@@ -101,6 +111,9 @@ extern const struct cause cause_unknown;
 extern const char clause_unknown[];
 
 const char *steal_kind_name(enum steal_kind kind);
+
+/* A sentence that starts with a space, where a step calls for one. */
+struct long_text step_aside(const struct replay *replay, const struct step *step);
 
 /* Such as "host task: hog". */
 struct short_text cause_text(const struct replay *replay, const struct step *step);

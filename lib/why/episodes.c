@@ -424,10 +424,7 @@ static int see_request(struct episode_finder *finder, const struct event_kind *k
 		       const struct lane *lane)
 {
 	struct episode mark = mark_of(finder->replay, EPISODE_BLOCK, lane);
-	uint64_t device = event_field(kind, &lane->cursor, 0) + ((uint64_t)lane->tag << 32),
-		 sector = event_field(kind, &lane->cursor, 1);
-	/* A flush is issued at sector 0, and completes at sector -1. */
-	uint64_t key = device * UINT64_C(0x9e3779b97f4a7c15) + (sector == UINT64_MAX ? 0 : sector);
+	uint64_t key = replay_request_key(kind, lane);
 
 	if (kind->role == ROLE_BLOCK_ISSUE)
 		return begin(finder, key, mark);

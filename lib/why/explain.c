@@ -4,6 +4,7 @@
 
 #include "why/analysis.h"
 #include "why/explain.h"
+#include "why/stacks.h"
 
 #define SAMPLES_KEPT 255
 
@@ -41,8 +42,11 @@ static int take_walk(struct explainer *explainer, const struct episode *episode,
 	    (!walk->shares.count &&
 	     vec_push(&walk->shares, (struct share){ .step = { .cause = &cause_unknown,
 							       .clause = "no time passed",
-							       .name = NO_NAME } })))
+							       .name = NO_NAME,
+							       .waiter = NO_NAME } })))
 		return -1;
+	vec_for_each(step, &walk->steps)
+		step_find_stacks(walk->replay, step);
 	*explained = (struct explained){ own, walk->steps, .shares = walk->shares };
 	walk->steps = (steps_t){ 0 };
 	walk->shares = (shares_t){ 0 };
@@ -130,7 +134,7 @@ static int merge_pieces(struct explained *explained)
 		uint64_t key = ((uint64_t)piece->machine << 48 | (uint64_t)piece->task << 32 |
 				(uint64_t)(piece->name + 1) << 8 | piece->state) *
 				       UINT64_C(0x9e3779b97f4a7c15) +
-			       (uintptr_t)piece->cause;
+			       (uintptr_t)piece->clause;
 		size_t at = index_find(&index, key);
 		int64_t length = span_width(piece->time), total;
 		struct step *step;
@@ -143,6 +147,10 @@ static int merge_pieces(struct explained *explained)
 		total = span_width(step->time) + length;
 		step->time.min = length > longest.at[at] ? piece->time.min : step->time.min;
 		step->time.max = step->time.min + total;
+		step->stack = piece->stack >= 0 && (step->stack < 0 || length > longest.at[at])
+				      ? piece->stack
+				      : step->stack;
+		step->guest_stack = step->guest_stack < 0 ? piece->guest_stack : step->guest_stack;
 		longest.at[at] = MAX(longest.at[at], length);
 	}
 	vec_sort(&explained->steps, compare_times);
@@ -334,7 +342,7 @@ int explain(struct explanation *explanation, struct replay *replay, struct event
 	if (replay_counts_cycles(replay))
 		return fail(
 			"latencies need seconds, and nothing gives the TSC's frequency; give --tsc-khz");
-	ret = search_episodes(&explainer, &search) ?: add_notes(explanation, &search);
+	ret = search_episodes(&explainer, &search) ?: add_notes(explanation, &search) ?: stacks_load_symbols(replay);
 	walk_free(&explainer.walk);
 	vec_for_each(explained, &explanation->worst)
 		ret = ret ?: merge_pieces(explained);
@@ -409,12 +417,13 @@ struct long_text episode_text(const struct replay *replay, const struct explaine
 	int64_t length = span_width(explained->episode.time);
 	struct long_text out;
 
-	snprintf(out.text, sizeof(out.text), "%s: %.400s for %s of the %s.%s%.400s%s",
+	snprintf(out.text, sizeof(out.text), "%s: %.400s for %s of the %s.%.600s%s%.400s%s",
 		 share->total < length / 2			? "Largest part"
 		 : doubt && share->step.cause != &cause_unknown ? "Likely cause"
 								: "Cause",
 		 clause_text(share->step.clause, name).text, duration_text(share->total, 0).text,
-		 duration_text(length, 0).text, doubt ? " To be sure, " : "",
-		 clause_text(doubt ?: "", name).text, doubt ? "." : "");
+		 duration_text(length, 0).text, step_aside(replay, &share->step).text,
+		 doubt ? " To be sure, " : "", clause_text(doubt ?: "", name).text,
+		 doubt ? "." : "");
 	return out;
 }

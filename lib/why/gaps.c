@@ -92,7 +92,8 @@ static int add_unknown(struct replay *replay, struct vm_analysis *vm)
 	const char *lacking = lacking_events(replay);
 	struct finding finding = { &cause_unknown,
 				   .harm = { .task = NO_NAME,
-					     .step = { .clause = clause_unknown,
+					     .step = { .waiter = NO_NAME,
+						       .clause = clause_unknown,
 						       .doubt = cause_unknown.remedy,
 						       .remedy = cause_unknown.remedy } } };
 	int64_t times[STATE_COUNT];

@@ -87,8 +87,8 @@ static struct finding *sum_of(struct ledger *ledger, const struct step *step)
 
 /* A VMM's other threads often wait for its own vCPUs, and the guest notices only if they carry its
  * I/O. */
-static bool is_delay(const struct step *step, const struct episode *episode,
-		     const struct thread *task)
+bool step_is_delay(const struct step *step, const struct episode *episode,
+		   const struct thread *task)
 {
 	if (step->cause->traits & CAUSE_DELAYS_NOBODY)
 		return episode->kind == EPISODE_STALL;
@@ -189,7 +189,7 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 	vec_for_each(step, &walk->steps) {
 		step->time = span_meet(step->time, is_stall(episode) ? ledger->span
 								     : walk->replay->filter.time);
-		if (step->time.max <= step->time.min || !is_delay(step, episode, task))
+		if (step->time.max <= step->time.min || !step_is_delay(step, episode, task))
 			continue;
 		walk->steps.at[kept++] = *step;
 		ledger->exit_count += step->state == STEP_HANDLING;
@@ -387,7 +387,8 @@ struct long_text finding_text(const struct replay *replay, const struct finding 
 		fprintf(out, "; to be sure, %s; then", harm->step.doubt);
 	else
 		fputc(';', out);
-	fprintf(out, " %s.", clause_text(harm->step.remedy, name).text);
+	fprintf(out, " %s.%s", clause_text(harm->step.remedy, name).text,
+		step_aside(replay, &harm->step).text);
 	fclose(out);
 	text.text[0] = (char)toupper(text.text[0]);
 	return text;

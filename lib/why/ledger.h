@@ -67,6 +67,10 @@ void ledger_open(struct ledger *ledger, const struct replay *replay, const struc
 		 struct span span, enum episode_kind asked);
 void ledger_free(struct ledger *ledger);
 
+/* Whether anything waited during a step. @task is the guest's that ran, or NULL. */
+bool step_is_delay(const struct step *step, const struct episode *episode,
+		   const struct thread *task);
+
 /* Add an episode that has been walked. @task is the one that it delayed. This drops some steps. */
 int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *episode,
 	       const struct thread *task);

@@ -32,20 +32,10 @@ static int add_step(struct walk *walk, const struct situation *at)
 		       ?: cause_of(walk->replay, at, &walk->steps.at[walk->steps.count++]);
 }
 
-/* What a vCPU does on the host, it does for the task that it runs. Returns its pid, or 0. */
-static int32_t guest_task_at(const struct replay *replay, const struct replay_vcpu *vcpu,
-			     int64_t time)
+/* A vCPU sleeps in its VMM, though nothing has kicked it out to pause. */
+static bool is_lock_wait(const struct situation *at)
 {
-	struct span instant = { time - 1, time };
-	struct track_cursor cursor;
-	const struct slice *slice;
-
-	if (!vcpu->vm->guest)
-		return 0;
-	cursor = track_cursor_of(
-		&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].track, instant);
-	slice = track_previous(&cursor, &instant);
-	return slice->state == STEP_RUNNING ? slice->pid : 0;
+	return at->phase && at->phase->state == STEP_IN_VMM && at->phase->reason != REASON_KICKED;
 }
 
 static int follow(struct walk *walk, const struct situation *from, size_t machine, int32_t pid)
@@ -59,12 +49,20 @@ static int follow(struct walk *walk, const struct situation *from, size_t machin
 
 	if (!at.thread)
 		return -1;
+	at.is_in_major_fault = from->is_in_major_fault;
+	at.awaited = is_lock_wait(from) ? at.thread : NULL;
+	at.is_in_stall = at.awaited;
+	if (machine == from->machine && (from->waiter || prio_is_realtime(from->own->prio))) {
+		at.waiter = from->waiter ?: from->thread;
+		at.waiter_prio = from->waiter ? from->waiter_prio : from->own->prio;
+	}
 	if (from->own->link == LINK_INJECTION && from->own->flags & SLICE_GUESSED)
 		at.doubt =
 			"record with tracesync record, which names each VM's threads, while fewer devices are busy";
-	at.vcpu = at.thread->vcpu;
+	at.vcpu = at.awaited ? NULL : at.thread->vcpu;
 	at.need = NEED_TO_RUN_ON;
-	pid = at.vcpu ? guest_task_at(walk->replay, at.vcpu, at.time.max) : 0;
+	/* What a vCPU does on the host, it does for the task that it runs. */
+	pid = at.vcpu ? replay_guest_task_at(walk->replay, at.vcpu, at.time.max) : 0;
 	if (pid > 0) {
 		at.machine = at.vcpu->vm->machine;
 		at.thread = replay_describe(walk->replay, at.machine, pid);
@@ -86,10 +84,16 @@ static int64_t due_of(const struct situation *at)
 }
 
 /* Who wakes a vCPU matters only if it had halted before the guest needed it. */
-static bool leads_to_waker(const struct situation *at)
+static bool leads_to_waker(struct replay *replay, const struct situation *at)
 {
-	if (at->own->pid <= 0 || at->links >= LINKS_MAX)
+	const struct thread *waker;
+
+	if (at->own->pid <= 0 || at->links >= LINKS_MAX || at->awaited ||
+	    (at->own->reason && at->own->reason != REASON_MAJOR_FAULT))
 		return false;
+	waker = is_lock_wait(at) ? replay_describe(replay, 0, at->own->pid) : NULL;
+	if (waker)
+		return waker->owner == at->thread->owner;
 	return !at->phase || (at->phase->state == STEP_HALTED && at->guest_need &&
 			      at->phase->start < at->guest_need_since);
 }
@@ -103,6 +107,7 @@ static int look_at_sleep(struct walk *walk, const struct situation *sleep)
 	if (at.own->link == LINK_INTERRUPT && at.own->flags & SLICE_GUESSED)
 		at.doubt =
 			"record the guest's timers, as tracesync record -A does; only the task's usual period says that it was due";
+	at.is_in_major_fault |= at.own->reason == REASON_MAJOR_FAULT;
 	at.is_request |= at.machine && at.own->flags & SLICE_BLOCK_DONE;
 	at.need = NEED_INTERRUPT;
 	at.cpu = at.own->cpu;
@@ -119,7 +124,7 @@ static int look_at_sleep(struct walk *walk, const struct situation *sleep)
 	at.is_in_stall |= at.phase && !is_halt;
 	if (is_halt && !at.guest_need && !at.links)
 		return 0;
-	if (!leads_to_waker(&at))
+	if (!leads_to_waker(walk->replay, &at))
 		return add_step(walk, &at);
 	if (is_halt)
 		at.doubt =

@@ -92,8 +92,8 @@ def thread_quota(thread: str) -> Scripts:
     )
 
 
-def pause(name: str, stop: str, go_on: str) -> Kind:
-    return Kind(name, "VM paused", sizes_us=(5 * MS, 300 * MS), is_fifo=False, least_us=4 * MS,
+def pause(name: str, culprit: str, stop: str, go_on: str) -> Kind:
+    return Kind(name, "VM paused", culprit, sizes_us=(5 * MS, 300 * MS), is_fifo=False, least_us=4 * MS,
                 during=f"{stop}; usleep {{size_us}}; {go_on}")
 
 
@@ -141,10 +141,10 @@ KINDS = [
     Kind("guest-rt-throttle", "guest throttled", "", LONG, kernel="6.1", is_scheduling=True,
          guest=rt_budget()),
     Kind("inversion", "guest task", "{culprit}", LONG, Spike("guest", "task", 50), work="mutex"),
-    pause("monitor-stop", "monitor 3 stop", "monitor 3 cont"),
-    pause("sigstop", "kill -STOP $(guest_pid 3)", "kill -CONT $(guest_pid 3)"),
-    pause("freeze", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
-    Kind("big-lock", "VMM lock", "", LONG, work="port", is_fifo=False, least_us=4 * MS,
+    pause("monitor-stop", "the VMM", "monitor 3 stop", "monitor 3 cont"),
+    pause("sigstop", "{culprit}", "(printf {culprit} >/proc/self/comm; kill -STOP $(guest_pid 3))", "kill -CONT $(guest_pid 3)"),
+    pause("freeze", "the freezer", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
+    Kind("big-lock", "VMM lock", "qemu-system", LONG, work="port", is_fifo=False, least_us=4 * MS,
          host=Scripts(before="mkfifo /tmp/dump", after="rm /tmp/dump"),
          during="monitor 3 'pmemsave 0 4096 \"/tmp/dump\"'; usleep {size_us}; cat /tmp/dump >/dev/null"),
     Kind("host-swap", "host memory", "swap", LONG, work="old-memory", least_faults=20,
@@ -157,7 +157,7 @@ KINDS = [
          guest=Scripts(ready="head -c 12000000 /dev/zero >>/tmp/used"), is_fifo=False,
          during=f"echo $(($(cat {VM}/memory.current) - 2000000)) >{VM}/memory.high",
          host=Scripts(after=f"echo max >{VM}/memory.high")),
-    Kind("guest-memory-high", "guest memory", "memory.high", LONG, work="new-memory",
+    Kind("guest-memory-high", "guest memory", "memory.high", LONG, work="new-memory", profile="memory",
          guest=Scripts(ready=f"tail -n 1 /tmp/actors >{BOX}/cgroup.procs; echo 3900000 >{BOX}/memory.high",
                        after=f"echo max >{BOX}/memory.high")),
     Kind("dirty-log", "host memory", "dirty", LONG, work="old-memory", is_fifo=False,

@@ -20,6 +20,8 @@ static const struct player {
 	{ "hog", "hog", 900, 9 },
 	{ "batch", "batch", 901, 120 },
 	{ "tracer", "trace-cmd", 902, 120 },
+	{ "main", "qemu-system-x86", 495, 120 },
+	{ "middle", "middle", 302, 49 },
 	{ "servo", "servo", 300, 19 },
 	{ "app", "app", 301, 120 },
 };
@@ -65,6 +67,7 @@ static void switch_to(struct scene *scene, char how, const struct player *next)
 	    prev->name, prev->pid, prev->prio,
 	    how == '>'	 ? 'R'
 	    : how == '~' ? 'S'
+	    : how == '^' ? 'T'
 			 : 'D',
 	    next->name, next->pid, next->prio);
 	scene->stage->running = next;
@@ -108,7 +111,7 @@ static void play_word(struct scene *scene, const char *word)
 
 	if (*word == 'H' || *word == 'G')
 		scene->stage = &scene->stages[2 * (*word == 'G') + (word[1] == '1')];
-	else if (strchr(">~!", *word))
+	else if (strchr(">~!^", *word))
 		switch_to(scene, *word, player_of(word + 1));
 	else if (*word == '=')
 		scene->stage->running = player_of(word + 1);
@@ -119,7 +122,7 @@ static void play_word(struct scene *scene, const char *word)
 		    player_of(value)->name, player_of(value)->pid, player_of(value)->prio);
 	else if (starts_with(word, "exit "))
 		say(scene,
-		    "kvm_exit: vcpu %d reason %s rip 0xffffffff81000100 info1 0x0000000000710008 info2 0x0",
+		    "kvm_exit: vcpu %d reason %s rip 0xffffffff81000100 info1 0x0000000000710008 info2 0x0 intr_info 0x80000b11",
 		    vcpu, value);
 	else if (!strcmp(word, "enter"))
 		say(scene, "kvm_entry: vcpu %d, rip 0xffffffff81000100", vcpu);
@@ -132,6 +135,8 @@ static void play_word(struct scene *scene, const char *word)
 	else if (!strcmp(word, "tick"))
 		begin_handler(scene, "local_timer_entry: vector=236", "",
 			      "local_timer_exit: vector=236");
+	else if (!strcmp(word, "callback"))
+		begin_handler(scene, "untraced_entry: vector=243", "", "untraced_exit: vector=243");
 	else if (!strcmp(word, "return"))
 		say(scene, "%s", scene->stage->handlers[scene->stage->depth - 1]);
 	else

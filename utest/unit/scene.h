@@ -4,12 +4,11 @@
  * semicolons, and each takes a quarter of an exit's time:
  *
  *   H, H1, G, G1       go on on that CPU of the host or the guest
- *   >NAME, ~NAME, !NAME  switch to that task; the last one is preempted, sleeps or blocks
- *   =NAME              that task runs, and the switch to it is missing
- *   wake NAME; exit REASON; enter
- *   irq NAME, softirq, tick; return     a handler begins; the latest ends
- *   sleep; due; expire    the task starts its timer; time passes until it is due; it fires
- *   spike              SPIKE_EXITS exits' time passes
+ *   >NAME, ~NAME, !NAME, ^NAME   switch to that task; the last is preempted, sleeps, blocks or
+ * stops =NAME              that task runs, and the switch to it is missing wake NAME; exit REASON;
+ * enter irq NAME, softirq, tick, callback; return     a handler begins; the latest ends sleep; due;
+ * expire    the task starts its timer; time passes until it is due; it fires spike SPIKE_EXITS
+ * exits' time passes
  *   @EVENT: FIELDS     any other event
  */
 #ifndef UTEST_UNIT_SCENE_H

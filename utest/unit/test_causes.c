@@ -37,6 +37,16 @@ static const char *const usual[PARTS_OF_CYCLE] = {
 #define START_SIBLING "H1; >vcpu1; enter; G1; >app; H1; exit EXTERNAL_INTERRUPT; >hog; "
 #define END_SIBLING "; H1; ~vcpu1; enter; G1; ~idle; H1; exit HLT; ~idle"
 
+#define FAULT "H; exit EPT_VIOLATION;"
+#define COME_BACK "tick; wake vcpu0; return; >vcpu0; enter"
+#define AROUND(event, words) "@" event "_begin: order=0;" words "; @" event "_end: nr_reclaimed=0;"
+#define UNMAP "@kvm_unmap_hva_range: mmu notifier unmap range: 0x7f0000001000 -- 0x7f0000002000;"
+#define DIRTY \
+	"@fast_page_fault: vcpu 0 gva 1000 error_code P|W sptep 0x1 old 0x2000005 new 2000007 spurious 0 fixed 1;"
+#define KICKED "H; exit EXTERNAL_INTERRUPT; @kvm_userspace_exit: reason restart (4);"
+#define IN_VMM "H; exit IO_INSTRUCTION; @kvm_userspace_exit: reason KVM_EXIT_IO (2);"
+#define FOUR(words) words words words words
+
 #define MACHINE(fields) "snapshot\t\nmachine\t\t" fields "\n"
 #define QUOTA(usec)                                                            \
 	"snapshot\t\nthread\t500\tcgroup=/vm\ncgroup\t/vm\tnr_throttled=" usec \
@@ -80,7 +90,38 @@ static const struct scripted {
 	{ "host wakeup latency", "from idle state 3", true, .parts[HALT] = "H; exit HLT; ~idle; @cpu_idle: state=3 cpu_id=0",
 	  .parts[HOST_SWITCH] = "H; spike; >vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
 	{ "exits", "exit IO_INSTRUCTION port 0x71", true, .parts[WORK] = "H; exit IO_INSTRUCTION; spike; enter" },
-	{ "host blocked", "blocked on a page-in", false, .parts[WORK] = "H; exit EPT_VIOLATION; !idle; spike; wake vcpu0; >vcpu0; enter" },
+	{ "stuck", "past the exit EXCEPTION_NMI at 0xffffffff81000100", true,
+	  .parts[WORK] = "H;" FOUR(FOUR("exit EXCEPTION_NMI; enter;")) "exit EXCEPTION_NMI; spike; enter" },
+	{ "split lock", "split lock of servo", true, .parts[WORK] = "H; exit EXCEPTION_NMI; ~idle; spike; tick; wake vcpu0; return; >vcpu0; enter" },
+	{ "host memory", "host was short of memory", true, .parts[WORK] = FAULT AROUND("mm_vmscan_direct_reclaim", "spike") "enter" },
+	{ "host memory", "host ran compaction", true, .parts[WORK] = FAULT AROUND("mm_compaction", "spike") "enter" },
+	{ "host memory", "cgroup's memory.high for", true, .parts[WORK] = FAULT AROUND("mm_vmscan_memcg_reclaim", "") "!idle; spike;" COME_BACK },
+	{ "host memory", "host's swap-in", true, .parts[WORK] = FAULT "@kvm_try_async_get_page: gva = 0x1, gfn = 0x2; ~idle; spike;" COME_BACK },
+	{ "host memory", "host's swap-in", true,
+	  .parts[WORK] = FAULT "!idle; spike; irq nvme0q1; @block_rq_complete: 259,0 R () 8 + 8 [0]; wake vcpu0; return; >vcpu0; enter" },
+	{ "host memory", "host's swap-in", true,
+	  .parts[WORK] = FAULT "enter; G; !idle; spike; H; exit EXTERNAL_INTERRUPT; @kvm_async_pf_ready: token 0x1 gva 0x2; enter; G; callback; wake servo; return; >servo" },
+	{ "host memory", "waited for a page-in", false, .parts[WORK] = FAULT "~idle; spike;" COME_BACK },
+	{ "host memory", "faulted for dirty logging", true, .parts[WORK] = FAULT DIRTY "spike; enter" },
+	{ "host memory", "that batch had unmapped", true, .parts[WORK] = "H1; >batch;" UNMAP "~idle;" FAULT "spike; enter" },
+	{ "host memory", "at their first touch", true,
+	  .parts[WORK] = FAULT UNMAP DIRTY "@kvm_try_async_get_page: gva = 0x1, gfn = 0x2; enter;" FAULT "spike; enter" },
+	{ "exits", "why pages were missing", false, .parts[WORK] = FAULT "spike; enter" },
+	{ "guest memory", "guest was short of memory", true, .kind = EPISODE_SPAN, .parts[WORK] = BEGIN AROUND("mm_vmscan_direct_reclaim", "spike") END },
+	{ "guest memory", "guest ran compaction", true, .kind = EPISODE_SPAN, .parts[WORK] = BEGIN AROUND("mm_compaction", "spike") END },
+	{ "guest memory", "cgroup's memory.high for", true,
+	  .parts[WORK] = "G;" AROUND("mm_vmscan_memcg_reclaim", "") "!idle; spike; tick; wake servo; return; >servo" },
+	{ "guest memory", "major fault waited for its disk", true,
+	  .parts[WORK] = "G; @mm_filemap_fault: dev=254:0 ino=1 ofs=0;" KICK "~idle; spike; tick; wake io; return; >io" INJECT COMPLETE },
+	{ "VM paused", "paused by the VMM", true, .parts[WORK] = KICKED "~main; spike; wake vcpu0; ~vcpu0; enter" },
+	{ "VM paused", "paused by the freezer", true, .parts[WORK] = KICKED "~batch; spike; @cgroup_unfreeze: root=0 id=5 level=1 path=/vm; wake vcpu0; ~vcpu0; enter" },
+	{ "VM paused", "stopped by batch", true,
+	  .parts[WORK] = "H1; >batch; @signal_generate: sig=19 errno=0 code=0 comm=qemu pid=495 grp=1 res=0; ~idle;" KICKED "^idle; spike;" COME_BACK },
+	{ "VMM lock", "for its thread qemu-system-x86", true, .parts[WORK] = IN_VMM "~main; ~idle; spike; tick; wake main; return; >main; wake vcpu0; ~vcpu0; enter" },
+	{ "host task", "hog held the CPU", true, .parts[WORK] = IN_VMM "~main; >hog; spike; ~main; wake vcpu0; ~vcpu0; enter" },
+	{ "guest task", "priority inversion: servo waited for app, as for a lock that it held, and middle kept", true, .kind = EPISODE_SPAN,
+	  .parts[WORK] = BEGIN "~app; >middle; spike; ~app; wake servo; ~servo" END },
+	{ "host blocked", "blocked on a page-in or a lock", false, .parts[WORK] = "H; exit EPT_VIOLATION; !idle; spike; wake vcpu0; >vcpu0; enter" },
 	{ "firmware", "handled an SMI", false, .parts[GUEST_TIMER] = "spike; H; exit smi; enter; G; tick; expire; wake servo; return" },
 	{ "unknown", "nothing tells what happened", false, .parts[HOST_SWITCH] = "H; >hog; spike; =batch; ~vcpu0; enter" },
 
@@ -121,6 +162,8 @@ static const struct scripted {
 	{ "host task", "hog held the CPU", true, .kind = EPISODE_BLOCK, .parts[WORK] = KICK ">hog; spike; ~io" INJECT COMPLETE },
 	{ "storage", "host's disk 259:0", true, .kind = EPISODE_BLOCK,
 	  .parts[WORK] = KICK "!idle; spike; irq nvme0q1; @block_rq_complete: 259,0 R () 8 + 8 [0]; wake io; return; >io" INJECT COMPLETE },
+	{ "storage", "in the queue of the host's disk 259:0", true, .kind = EPISODE_BLOCK,
+	  .parts[WORK] = KICK "!batch; spike; @block_rq_issue: 259,0 R 4096 () 8 + 8 [x]; irq nvme0q1; @block_rq_complete: 259,0 R () 8 + 8 [0]; wake io; return; ~io" INJECT COMPLETE },
 	{ "storage", "own timer or backend", true, .kind = EPISODE_BLOCK,
 	  .parts[WORK] = KICK "~idle; spike; tick; wake io; return; >io" INJECT COMPLETE },
 	{ "storage", "backend batch, or for its disk", false, .kind = EPISODE_BLOCK,

@@ -290,7 +290,7 @@ TEST(a_page_in_is_blocked_time_and_no_exit_cost)
 	script.now += 12 * MS;
 	emit_waking(&script, vcpu0);
 	come_back(RUNNABLE, vcpu0);
-	assert_only("host blocked", "a page-in", 12 * MS, false);
+	assert_only("host blocked", "a page-in or a lock such as mmu_lock", 12 * MS, false);
 }
 
 TEST(a_slow_wakeup_names_the_idle_state)
