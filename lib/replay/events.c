@@ -53,6 +53,7 @@ static const struct event_row {
 	{ "kvm_async_pf_ready", ROLE_PAGE_READY, IN_HOST, NULL, { NULL } },
 	{ "fast_page_fault", ROLE_FAST_FAULT, IN_HOST, NULL, { "old_spte", "new_spte" } },
 	{ "kvm_page_fault", ROLE_PAGE_FAULT, IN_HOST, NULL, { "fault_address" } },
+	{ "kvm_fpu", ROLE_RUN, IN_HOST, NULL, { "load" } },
 	{ "kvm_pio", ROLE_PORT, IN_HOST, NULL, { "port" } },
 	{ "kvm_fast_mmio", ROLE_MMIO, IN_HOST, NULL, { "gpa" } },
 	{ "kvm_msr", ROLE_MSR, IN_HOST, NULL, { "ecx" } },

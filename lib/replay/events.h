@@ -17,6 +17,7 @@ enum event_role {
 	ROLE_ENTRY,
 	ROLE_EXIT, /* x86's two words of information, and that on an exception */
 	ROLE_USERSPACE, /* reason, error */
+	ROLE_RUN, /* 1 as the VMM runs the vCPU again */
 	ROLE_WFX, /* is WFE */
 	ROLE_PORT, /* port */
 	ROLE_MMIO, /* address */

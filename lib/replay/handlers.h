@@ -51,7 +51,7 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct
 			  struct thread *thread);
 
 /* vcpus.c */
-handler_fn on_entry, on_exit_event, on_userspace, on_wfx, on_detail;
+handler_fn on_entry, on_exit_event, on_userspace, on_run, on_wfx, on_detail;
 int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread_state state,
 		    int cpu);
 int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu);

@@ -182,6 +182,7 @@ int replay_find_functions(struct replay *replay)
 		replay_was_recorded(replay, 0, ROLE_UNMAP, "kvm_unmap_hva_range") &&
 		replay_was_recorded(replay, 0, ROLE_FAST_FAULT, "fast_page_fault") &&
 		replay_was_recorded(replay, 0, ROLE_ASYNC_FAULT, "kvm_try_async_get_page");
+	replay->shows_runs = replay_was_recorded(replay, 0, ROLE_RUN, "kvm_fpu");
 	replay->has_smt_off = !fact_number(facts_find(&replay->facts, "", "machine", ""), "smt", 1);
 	return 0;
 }

@@ -264,7 +264,7 @@ struct replay {
 	struct exit_reasons reasons;
 	struct names names; /* of tasks, interrupts and exits */
 	struct index exit_names;
-	bool records_msrs, shows_injections, shows_unmapping, has_smt_off;
+	bool records_msrs, shows_injections, shows_unmapping, shows_runs, has_smt_off;
 	notes_t notes;
 
 	/* While it runs */

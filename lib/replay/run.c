@@ -15,6 +15,7 @@ static handler_fn *const handlers[ROLE_COUNT] = {
 	[ROLE_ENTRY] = on_entry,
 	[ROLE_EXIT] = on_exit_event,
 	[ROLE_USERSPACE] = on_userspace,
+	[ROLE_RUN] = on_run,
 	[ROLE_WFX] = on_wfx,
 	[ROLE_PORT] = on_detail,
 	[ROLE_MMIO] = on_detail,

@@ -53,6 +53,8 @@ enum slice_flag {
 	SLICE_ON_LOCK = 1 << 9,
 	SLICE_ON_IPI = 1 << 10,
 	SLICE_IN_FIRMWARE = 1 << 11,
+	SLICE_FROM_HALT =
+		1 << 12, /* it is in its VMM, or back in that halt if nothing would tell */
 };
 
 /* Why a thread is as it is, or why a vCPU left the guest, where an event says so. */

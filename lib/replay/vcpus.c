@@ -19,7 +19,11 @@ void vcpu_update_exit(struct replay_vcpu *vcpu)
 		return;
 	slice->name = (int16_t)vcpu->exit.reason;
 	slice->detail_kind = vcpu->exit.reason < 0 ? DETAIL_NONE : vcpu->exit.detail.kind;
-	slice->reason = vcpu->exit.reason < 0 ? REASON_NONE : vcpu->exit.why;
+	slice->reason = vcpu->exit.why;
+	slice->flags |= slice->state == STEP_IN_VMM &&
+					(vcpu->exit.reason < 0 || vcpu->exit.class == EXIT_HALT)
+				? SLICE_FROM_HALT
+				: 0;
 	slice->detail = slice->reason == REASON_STUCK ? vcpu->exit.rip : vcpu->exit.detail.value;
 	slice->pid = vcpu->exit.culprit;
 }
@@ -71,6 +75,7 @@ static int end_exit(struct replay *replay, struct replay_vcpu *vcpu, bool by_ent
 	if (vcpu->exit.reason >= 0 && replay->hooks.exit_ends)
 		ret = replay->hooks.exit_ends(replay->context, vcpu, replay->time);
 	vcpu->exit.reason = -1;
+	vcpu->exit.why = REASON_NONE;
 	return ret;
 }
 
@@ -301,17 +306,28 @@ int on_userspace(struct replay *replay, const struct event_kind *kind, const str
 	if (!vcpu || (vcpu->state == STATE_HALTED && !is_kicked))
 		return 0;
 	vcpu->exit.why = is_kicked ? REASON_KICKED : vcpu->exit.why;
-	/* It may have been in a halt since before the trace began. */
-	if (is_kicked && vcpu->exit.reason < 0) {
-		if (set_running_state(replay, vcpu, STATE_IN_VMM, lane))
-			return -1;
-		track_latest(&vcpu->track, 0)->reason = REASON_KICKED;
-		return 0;
-	}
+
 	if (!error && event_field(kind, &lane->cursor, 0) == KVM_EXIT_MMIO &&
 	    vcpu->exit.detail.kind != DETAIL_MMIO)
 		vcpu->exit.detail = (struct exit_detail){ DETAIL_MMIO, NO_ADDRESS };
 	return set_running_state(replay, vcpu, STATE_IN_VMM, lane);
+}
+
+/* It may have been in a halt since before the trace began. */
+static bool may_be_halted(const struct replay_vcpu *vcpu)
+{
+	return vcpu->exit.reason < 0 || vcpu->exit.class == EXIT_HALT;
+}
+
+/* A halt goes on after a trip to the VMM, with no entry and no exit. */
+int on_run(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
+{
+	struct replay_vcpu *vcpu = replay->event_vcpu;
+
+	if (!vcpu || !event_field(kind, &lane->cursor, 0) || vcpu->state != STATE_IN_VMM)
+		return 0;
+	vcpu->exit.why = REASON_NONE;
+	return may_be_halted(vcpu) ? set_running_state(replay, vcpu, STATE_HALTED, lane) : 0;
 }
 
 /* arm64 has one reason for WFI, which idles, and WFE, which spins. This event tells them apart. */
@@ -377,6 +393,10 @@ int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread
 		return vcpu_lose_track(replay, vcpu);
 	if (vcpu->running_state == STATE_IN_GUEST && set_phase(replay, vcpu, STATE_HANDLING))
 		return -1;
+	/* It was woken for nothing, and its halt goes on. */
+	if (state == THREAD_SLEEPING && vcpu->running_state == STATE_HANDLING &&
+	    may_be_halted(vcpu) && set_phase(replay, vcpu, STATE_HALTED))
+		return -1;
 	ret = set_state(replay, vcpu,
 			state == THREAD_PREEMPTED ? STATE_PREEMPTED
 			: state == THREAD_WOKEN	  ? STATE_WAKING
@@ -401,10 +421,21 @@ int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu)
 	return ret;
 }
 
+/* No interrupt ends a sleep in the VMM. So that was the halt again, though no event said so. */
 int vcpu_wake(struct replay *replay, struct replay_vcpu *vcpu)
 {
+	const struct slice *sleep = track_latest(&vcpu->thread->track, 1);
+
 	if (vcpu->on_cpu || vcpu->state == STATE_PREEMPTED || vcpu->state == STATE_WAKING)
 		return 0;
+	if (vcpu->state == STATE_IN_VMM && may_be_halted(vcpu) && sleep &&
+	    sleep->link != LINK_THREAD && !sleep->reason) {
+		vcpu->state = STATE_HALTED;
+		vcpu->exit.why = REASON_NONE;
+		if (set_phase(replay, vcpu, STATE_HALTED))
+			return -1;
+		track_latest(&vcpu->track, 0)->start = vcpu->since;
+	}
 	return set_state(replay, vcpu, STATE_WAKING);
 }
 

@@ -48,6 +48,7 @@ const struct added_event added_events[] = {
 	{ "task", "task_newtask", DEFAULT, 0, false, .filter = IS_THREAD },
 	OPTIONAL("kvm", "kvm_write_tsc_offset", DEFAULT, 0),
 	EVENT("kvm", "kvm_userspace_exit", DEFAULT, 0),
+	{ "kvm", "kvm_fpu", DEFAULT, 0, true, .filter = "load == 1" },
 	EVENT("kvm", "kvm_mmio", DEFAULT, 0),
 	OPTIONAL("kvm", "kvm_fast_mmio", DEFAULT, 0),
 	{ "kvm", "kvm_msr", DEFAULT, 0, true, .filter = IS_NO_DEADLINE },

@@ -9,6 +9,7 @@
 
 #include "base/output.h"
 #include "dat/file.h"
+#include "dat/commit.h"
 #include "session/files.h"
 
 /* After "trace-cmd restore -o FILE" */
@@ -160,6 +161,27 @@ static int run_restore(const struct record_files *files, char *path)
 	return status ? fail("trace-cmd restore has failed too") : 0;
 }
 
+/* Without this option, the file would pass for one of trace-cmd split, whose times are nanoseconds.
+ */
+static int name_clock(const char *path)
+{
+	struct dat_change change = { path, .fd = open(path, O_RDONLY | O_CLOEXEC) };
+	struct dat_file *file = change.fd < 0 ? NULL : dat_open(change.fd, path);
+	char clock[64];
+	int ret;
+
+	if (!file || !file->buffers.count) {
+		dat_close(file);
+		return file ? 0 : fail("cannot read %s again", path);
+	}
+	snprintf(clock, sizeof(clock), "[%s]", file->buffers.at->clock);
+	ret = dat_options_add(&file->options, OPTION_TRACECLOCK, clock, strlen(clock) + 1) ?:
+	      dat_patch_plan(file, &file->options, NULL, &change.patch) ?: dat_commit(&change, 1, NULL);
+	dat_patch_free(&change.patch);
+	dat_close(file);
+	return ret;
+}
+
 int record_files_rescue(const struct record_files *files, bool has_traced)
 {
 	struct output output;
@@ -176,7 +198,10 @@ int record_files_rescue(const struct record_files *files, bool has_traced)
 		return -1;
 	/* See plan_trace(). It is given back with the others. */
 	(void)!fchown(fileno(output.file), geteuid(), -1);
-	return output_close(&output, run_restore(files, output.temporary)) ? -1 : 1;
+	return output_close(&output, run_restore(files, output.temporary)) ||
+			       name_clock(files->traces.at->path.text)
+		       ? -1
+		       : 1;
 }
 
 static void settle_trace(const struct planned_file *file)

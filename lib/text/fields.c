@@ -186,6 +186,13 @@ static bool parse_userspace(const char *text, struct field_value *values,
 	       number_after(text, "reason ", 10, &values[0].number);
 }
 
+static bool parse_fpu(const char *text, struct field_value *values, struct text_context *context)
+{
+	(void)context;
+	values[0].number = starts_with(text, "load");
+	return !strchr(text, '=');
+}
+
 /* Some versions of trace-cmd cannot print the letter. Such a line must not pass for a WFI. */
 static bool parse_wfx(const char *text, struct field_value *values, struct text_context *context)
 {
@@ -212,6 +219,7 @@ static const struct known_event known_events[] = {
 	{ "kvm_userspace_exit", parse_userspace, { DECIMAL("reason", NULL), DECIMAL("errno", NULL) } },
 	{ "kvm_mmio", NULL, { HEX("gpa", "gpa ") } },
 	{ "kvm_fast_mmio", NULL, { HEX("gpa", "gpa ") } },
+	{ "kvm_fpu", parse_fpu, { DECIMAL("load", NULL) } },
 	{ "kvm_pio", NULL, { HEX("port", " at ") } },
 	{ "kvm_msr", NULL, { HEX("ecx", " ") } },
 	{ "kvm_cpuid", NULL, { HEX("function", "func ") } },

@@ -83,7 +83,7 @@ static int run(struct analyzer *analyzer, const struct analysis_request *request
 		return -1;
 	vec_for_each(result, &analysis->vms) {
 		if (vm_tables_finish(&result->tables, replay, result->vm) ||
-		    ledger_choose(&result->ledger, &result->findings))
+		    ledger_choose(&result->ledger, replay, &result->findings))
 			return -1;
 	}
 	vec_sort(&analysis->vms, compare_vms);

@@ -121,7 +121,7 @@ static int64_t spinning_since(const struct episode_finder *finder, const struct 
 	for (uint64_t back = 0;
 	     (slice = track_latest(&vcpu->track, back)) && slice->start >= absence->entered;
 	     back++) {
-		if (slice->flags)
+		if (slice->flags & ~SLICE_FROM_HALT)
 			return absence->entered;
 	}
 	return absence->since;

@@ -26,7 +26,7 @@
 enum rank {
 	RANK_NONE,
 	RANK_HOSTS_COST,
-	RANK_SHARE_OF_TIME,
+
 	RANK_LONG,
 	RANK_REALTIME,
 	RANK_ASKED,
@@ -111,8 +111,10 @@ static void end_period(const struct ledger *ledger, struct finding *sum, struct 
 	int percent = finding_worst(sum)->step.is_routine ? FACTOR_ROUTINE * DENSE_PERCENT
 							  : DENSE_PERCENT;
 
-	if ((wide_t)lane->in_period * 100 >= (wide_t)period_of(ledger) * percent)
+	if ((wide_t)lane->in_period * 100 >= (wide_t)period_of(ledger) * percent) {
 		sum->dense += lane->in_period;
+		sum->densest = MAX(sum->densest, lane->in_period);
+	}
 	lane->in_period = 0;
 }
 
@@ -148,7 +150,7 @@ static int doubling(int64_t duration)
 }
 
 static int add_share(struct ledger *ledger, const struct walk *walk, const struct episode *episode,
-		     const struct share *share, int task)
+		     const struct share *share, struct delayed task)
 {
 	struct finding *sum = sum_of(ledger, &share->step);
 	int64_t end = share->step.time.max, added;
@@ -159,10 +161,16 @@ static int add_share(struct ledger *ledger, const struct walk *walk, const struc
 		return -1;
 	harm = &sum->harms[class_of(episode)];
 	harm->total = time_add(harm->total, share->total);
-	if (share->total > span_width(harm->worst))
-		*harm = (struct harm){
-			harm->total, { end - share->total, end }, share->step, task
-		};
+	/* Of stalls, a weighted vote finds the task that lost most, in no memory. */
+	harm->lead += harm->delayed.pid == task.pid ? share->total : -share->total;
+	if (is_stall(episode) ? harm->lead < 0 : share->total > span_width(harm->worst)) {
+		harm->delayed = task;
+		harm->lead = llabs(harm->lead);
+	}
+	if (share->total > span_width(harm->worst)) {
+		harm->worst = (struct span){ end - share->total, end };
+		harm->step = share->step;
+	}
 	lane = &sum->lanes.at[episode->vcpu && episode->vcpu->vm == ledger->vm
 				      ? (size_t)episode->vcpu->cpu
 				      : ledger->vm->cpus.count];
@@ -182,7 +190,8 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 	       const struct thread *task)
 {
 	struct distribution *lengths = &ledger->lengths[class_of(episode)];
-	int name = task && task->task.pid > 0 && !task->is_tracer ? task->name : NO_NAME;
+	struct delayed delayed = { is_stall(episode) ? ledger->vm->machine : episode->machine,
+				   task && !task->is_tracer ? MAX(task->task.pid, 0) : 0 };
 	int64_t length = span_width(episode->time);
 	size_t kept = 0;
 
@@ -202,7 +211,8 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 		/* The guest's task may have run all through a hole. */
 		bool is_hole = is_stall(episode) && share->step.cause->traits & CAUSE_IS_UNKNOWN;
 
-		if (add_share(ledger, walk, episode, share, is_hole ? NO_NAME : name))
+		if (add_share(ledger, walk, episode, share,
+			      is_hole ? (struct delayed){ 0 } : delayed))
 			return -1;
 	}
 	if (episode->kind == EPISODE_INTERRUPTION || episode->kind == EPISODE_HELPER_WAIT ||
@@ -298,8 +308,8 @@ static struct finding judge(const struct ledger *ledger, struct finding *sum)
 	finding = *sum;
 	finding.harm = *finding_worst(sum);
 	if (sum->dense)
-		finding.rank = sum->cause->traits & CAUSE_DELAYS_NOBODY ? RANK_HOSTS_COST
-									: RANK_SHARE_OF_TIME;
+		finding.rank =
+			sum->cause->traits & CAUSE_DELAYS_NOBODY ? RANK_HOSTS_COST : RANK_LONG;
 	for (enum episode_class class = 0; class < CLASSES; class ++) {
 		const struct harm *harm = &sum->harms[class];
 		int rank = class == ledger->asked    ? RANK_ASKED
@@ -317,19 +327,22 @@ static struct finding judge(const struct ledger *ledger, struct finding *sum)
 		}
 	}
 	/* An idle guest's stall has no task. The wakeup that it delayed has. */
-	for (int class = 0; class < CLASSES && finding.harm.task == NO_NAME; class ++) {
+	for (int class = 0; class < CLASSES && !finding.harm.delayed.pid; class ++) {
 		if (sum->harms[class].total &&
 		    spans_overlap(sum->harms[class].worst, finding.harm.worst))
-			finding.harm.task = sum->harms[class].task;
+			finding.harm.delayed = sum->harms[class].delayed;
 	}
 	finding.name = finding.harm.step.name;
 	count_cost(&finding, least);
 	return finding;
 }
 
+/* What took much of one period weighs as a stall of that length does, however often it came back.
+ */
 static int64_t weight_of(const struct finding *finding)
 {
-	return finding->rank >= RANK_LONG ? span_width(finding->harm.worst) : finding->total;
+	return MAX(span_width(finding->harm.worst),
+		   finding->rank > RANK_LONG ? 0 : finding->densest);
 }
 
 int compare_findings(const void *left, const void *right)
@@ -342,10 +355,17 @@ int compare_findings(const void *left, const void *right)
 					    : COMPARE(a->name, b->name);
 }
 
-int ledger_choose(struct ledger *ledger, findings_t *findings)
+int ledger_choose(struct ledger *ledger, struct replay *replay, findings_t *findings)
 {
 	vec_for_each(sum, &ledger->causes) {
 		struct finding finding = judge(ledger, sum);
+		/* Only now is its last name known. */
+		const struct thread *task = replay_describe(replay, finding.harm.delayed.machine,
+							    finding.harm.delayed.pid);
+
+		if (!task)
+			return -1;
+		finding.harm.task = task->task.pid ? task->name : NO_NAME;
 
 		if (finding.rank && !(sum->cause->traits & CAUSE_IS_TRACING) &&
 		    vec_push(findings, finding))
@@ -382,7 +402,11 @@ struct long_text finding_text(const struct replay *replay, const struct finding 
 		fprintf(out, "until %s)", replay_time_text(replay, harm->worst.max).text);
 	}
 	if (task && harm->task != finding->name)
-		fprintf(out, ", which delayed %s", task);
+		fprintf(out,
+			harm->step.state == STEP_HANDLING || harm->step.state == STEP_IN_VMM
+				? ", mostly for %s"
+				: ", which delayed %s",
+			task);
 	if (harm->step.doubt && !is_unknown)
 		fprintf(out, "; to be sure, %s; then", harm->step.doubt);
 	else

@@ -24,7 +24,12 @@ struct harm {
 	int64_t total;
 	struct span worst; /* its largest share, ending where that ended */
 	struct step step; /* of that share */
-	int task; /* that it delayed, or NO_NAME */
+	struct delayed {
+		size_t machine;
+		int32_t pid; /* or 0 */
+	} delayed;
+	int64_t lead; /* of that task over the others */
+	int task; /* its name in a finding, or NO_NAME */
 };
 
 struct finding {
@@ -38,7 +43,7 @@ struct finding {
 	/* Whether it stands out or not */
 	int64_t by_part[PARTS], by_length[DOUBLINGS];
 	uint64_t count_by_length[DOUBLINGS];
-	int64_t dense; /* the sum over the periods of which it took much */
+	int64_t dense, densest; /* in the periods of which it took much: the sum, and the most */
 	struct harm harms[CLASSES];
 	VEC(struct lane_sum {
 		int64_t counted_until, period, in_period;
@@ -76,7 +81,7 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 	       const struct thread *task);
 
 /* Append what stands out, with what matters most first. */
-int ledger_choose(struct ledger *ledger, findings_t *findings);
+int ledger_choose(struct ledger *ledger, struct replay *replay, findings_t *findings);
 
 /* For qsort(): what matters more comes first. */
 int compare_findings(const void *left, const void *right);

@@ -148,7 +148,8 @@ extra_applications() {
 extra_libvirt() {
 	add_programs "$1" /usr/sbin/libvirtd /usr/bin/virsh /usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so
 	ln -s /usr/sbin/libvirtd "$1/usr/local/bin/"
-	cp -r --parents /usr/share/libvirt/cpu_map "$1"
+	# libvirt asks QEMU for its features under the emulator too.
+	cp -r --parents /usr/share/libvirt/cpu_map /usr/lib/x86_64-linux-gnu/qemu/accel-tcg-x86_64.so "$1"
 	mkdir -p "$1/var"
 	ln -s /run "$1/var/run"
 }

@@ -256,6 +256,20 @@ TEST(in_a_quiet_recording_nothing_stands_out)
 	}
 }
 
+TEST(a_halt_goes_on_after_a_kick)
+{
+	static const char *const kicks[] = {
+		"H; exit HLT; ~main; wake vcpu0; ~vcpu0; @kvm_userspace_exit: reason restart (4); ~idle",
+		"H; exit HLT; ~main; wake vcpu0; ~vcpu0; @kvm_userspace_exit: reason restart (4); @kvm_fpu: load; ~main; spike; wake vcpu0; ~vcpu0; ~idle",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(kicks); i++) {
+		play(&(struct scripted){ .parts[HALT] = kicks[i] }, NS_PER_US, NULL);
+		assert_int_equal(scene.analysis.vms.at->findings.count, 0);
+		scene_close(&scene);
+	}
+}
+
 TEST(without_the_guests_timers_a_gate_cannot_pass)
 {
 	play(&(struct scripted){ .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
@@ -292,6 +306,7 @@ int main(void)
 	return RUN_TESTS(CASE(each_cause_is_found_with_fast_exits),
 			 CASE(each_cause_is_found_with_slow_exits),
 			 CASE(in_a_quiet_recording_nothing_stands_out),
+			 CASE(a_halt_goes_on_after_a_kick),
 			 CASE(without_the_guests_timers_a_gate_cannot_pass),
 			 CASE(without_the_guests_interrupts_no_bystander_is_certain),
 			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));

@@ -308,6 +308,21 @@ TEST(a_slow_wakeup_names_the_idle_state)
 	assert_only("host wakeup latency", "idle state 3", 1500 * US, true);
 }
 
+TEST(a_halt_goes_on_after_a_needless_wakeup)
+{
+	begin_quietly();
+	leave(INTEL_HLT, SLEEPS, idle);
+	emit_waking(&script, vcpu0);
+	emit_switch(&script, RUNNABLE, vcpu0);
+	emit_switch(&script, SLEEPS, idle);
+	script.now += 50 * MS;
+	emit_waking(&script, vcpu0);
+	come_back(RUNNABLE, vcpu0);
+	script_analyze(&script);
+	assert_int_equal(script.vm->findings.count, 0);
+	script_close(&script);
+}
+
 TEST(a_halt_that_never_sleeps_is_polling)
 {
 	begin_quietly();
@@ -426,6 +441,7 @@ int main(void)
 			 CASE(a_second_wakeup_shows_that_the_vcpu_ran_unseen),
 			 CASE(a_page_in_is_blocked_time_and_no_exit_cost),
 			 CASE(a_slow_wakeup_names_the_idle_state),
+			 CASE(a_halt_goes_on_after_a_needless_wakeup),
 			 CASE(a_halt_that_never_sleeps_is_polling),
 			 CASE(a_spin_for_a_preempted_sibling_is_told_from_that_siblings_turn),
 			 CASE(exits_are_told_apart_by_their_detail),

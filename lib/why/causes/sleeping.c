@@ -23,6 +23,10 @@ static bool is_paused(struct claim *claim)
 		return false;
 	if (is->own->reason == REASON_FROZEN)
 		return named(claim, "the freezer");
+	doubt_if(claim,
+		 is->phase->flags & SLICE_FROM_HALT && !claim->replay->shows_runs &&
+			 !is->guest_need,
+		 "record the host with -e kvm_fpu, or the guest too, to rule out a halt");
 	waker = replay_describe(claim->replay, 0,
 				is->own->link == LINK_THREAD ? is->own->pid : NO_PID);
 	doubt_if(claim, !waker || waker->owner != is->thread->owner,

@@ -20,7 +20,7 @@ judge() {
 	tracesync analyze --json exiting/trace.dat >exiting/analysis.json
 	tracesync analyze --task exiter exiting/trace.dat >exiting/analysis
 	# Not always first: on a busy machine, emulated timer writes outweigh both.
-	expect "analyze names the hog and its victim" has hogged/analysis "^[1-3]\. The host task hog held the CPU .* mostly delayed victim;"
+	expect "analyze names the hog and its victim" has hogged/analysis "^[1-3]\. The host task hog held the CPU .* which delayed victim;"
 	expect "analyze names the program that causes exits" json_holds exiting/analysis.json \
 		'.guests[0].tasks | max_by(.count).task == "exiter"'
 	expect "and its kind of exit" has exiting/analysis "^  cpuid leaf 0x0 +[0-9]{3,} .* exiter$"

@@ -77,8 +77,10 @@ judge() {
 	for name in good no-agent crashed after-crash; do
 		expect "$name: the host's tracefs is as it was" diff host-settings "$name/host-settings"
 		expect "$name: the guest's tracefs is as it was" diff guest-settings "$name/guest-settings"
-		expect "$name: nothing is left" left_nothing "$name"
+		[ $name = crashed ] || expect "$name: nothing is left" left_nothing "$name"
 	done
+	expect "after a crash only the journal is left, for sync" equal "$(cat crashed/leftovers)" ""
+	expect "the rescued trace names its clock" lacks crashed/output "from trace-cmd split"
 	expect "without an agent, no file is left" equal "$(find no-agent -name 'trace*')" ""
 	expect "a crash of trace-cmd is reported" has crashed/output "failed with status 137; the host's trace is kept"
 	expect "stock trace-cmd reads the host's trace" test "$(events crashed/trace.dat | grep -c kvm_exit)" -gt 100
