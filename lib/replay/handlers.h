@@ -89,6 +89,12 @@ static inline struct thread *thread_of_event(const struct replay *replay, const 
 	return pid > 0 ? replay_find_thread(replay, lane->tag, pid) : NULL;
 }
 
+static inline void cpu_takes_interrupts(struct cpu_history *history, int64_t time)
+{
+	history->surely_took_interrupts = history->took_interrupts;
+	history->took_interrupts = time;
+}
+
 static inline bool function_is(const struct replay_machine *machine, enum function first,
 			       enum function end, uint64_t address)
 {

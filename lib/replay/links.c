@@ -29,6 +29,7 @@ static int inject(const struct replay *replay, struct vm *vm, int vector, struct
 	    (!replay_has(replay, vm->machine, ROLE_IRQ_ENTRY) &&
 	     !(link.flags & ~injection->link.flags & SLICE_GUESSED)))
 		injection->link = link;
+	injection->latest = link;
 	injection->is_pending = true;
 	return 0;
 }
@@ -78,13 +79,16 @@ static bool is_likelier(const struct injection *one, const struct injection *oth
  * A guest's event has the IRQ's name and not its vector. But whenever only one vector is pending,
  * that shows which IRQ it raises.
  */
-static bool take_injection(struct vm *vm, int irq_name, struct slice *link)
+static bool take_injection(struct vm *vm, const struct cpu_history *history, int irq_name,
+			   struct slice *link)
 {
 	struct injection *taken = NULL;
 	int rivals = 0;
 
 	vec_for_each(injection, &vm->injections) {
+		/* What is older went to another CPU, or came before the guest's trace. */
 		if (!injection->is_pending ||
+		    injection->latest.due < history->surely_took_interrupts ||
 		    (irq_name != NO_NAME && injection->irq_name != NO_NAME &&
 		     injection->irq_name != irq_name))
 			continue;
@@ -98,7 +102,7 @@ static bool take_injection(struct vm *vm, int irq_name, struct slice *link)
 	}
 	if (!taken)
 		return false;
-	*link = taken->link;
+	*link = taken->link.due < history->surely_took_interrupts ? taken->latest : taken->link;
 	link->flags |= rivals > 1 ? SLICE_GUESSED : 0;
 	taken->irq_name = link->flags & SLICE_GUESSED ? taken->irq_name : irq_name;
 	taken->is_pending = false;
@@ -131,7 +135,7 @@ void link_begin(struct replay *replay, const struct lane *lane, int name, int ir
 			      .link = LINK_INTERRUPT };
 
 	history->link_proven = replay->time;
-	if (vm && irq_name != NO_NAME && take_injection(vm, irq_name, &link) &&
+	if (vm && irq_name != NO_NAME && take_injection(vm, history, irq_name, &link) &&
 	    !(link.flags & SLICE_GUESSED))
 		history->link_proven = link.due;
 	link.cpu = (int16_t)lane->cursor.cpu;
@@ -147,7 +151,7 @@ static void link_untraced(struct replay *replay, const struct lane *lane)
 
 	link_begin(replay, lane, NO_NAME, NO_NAME);
 	if (!vm || replay_has(replay, lane->tag, ROLE_IRQ_ENTRY) ||
-	    !take_injection(vm, NO_NAME, &injected))
+	    !take_injection(vm, history, NO_NAME, &injected))
 		return;
 	/* One from before the guest last ran has been taken long since. */
 	if (injected.due >= history->last_event ||

@@ -51,6 +51,9 @@ struct cpu_history {
 	struct slice link; /* for what the latest interrupt wakes, while that lasts */
 	int64_t link_proven; /* the interrupt was certainly raised by then */
 	int64_t took_interrupts; /* none that came before this was still pending after it */
+	int64_t surely_took_interrupts; /* the time before that; one may be on its way during a
+					   switch */
+	unsigned int silent_exits; /* of its vCPU since its last event, to halt or to set a timer */
 	int64_t last_event, page_start;
 	uint64_t page;
 	struct {
@@ -173,7 +176,7 @@ struct vm {
 	const struct verdict *verdict; /* NULL without a file */
 
 	VEC(struct injection {
-		struct slice link;
+		struct slice link, latest; /* the first that is pending, and the last */
 		int vector;
 		int irq_name; /* that it has been seen to raise, or NO_NAME */
 		bool is_pending;

@@ -8,6 +8,9 @@
 /* Working out which slices are still needed visits every thread, so it is done this seldom. */
 #define EVENTS_PER_TRIM 1024
 
+/* A guest whose timers are traced has an event between so many halts and settings of its timer. */
+#define SILENT_EXITS_MAX 4
+
 static handler_fn *const handlers[ROLE_COUNT] = {
 	[ROLE_SWITCH] = on_switch,
 	[ROLE_WAKING] = on_waking,
@@ -87,14 +90,19 @@ static int on_loss(void *context, const struct lane *lane, struct span host_raw)
 static int turn_page(struct replay *replay, const struct lane *lane, struct cpu_history *history)
 {
 	struct span pause = { history->last_event, replay->time };
+	bool has_run_unseen = history->silent_exits > SILENT_EXITS_MAX &&
+			      replay->machines.at[lane->tag].shows_timers;
 	bool may_hide_page =
-		history->page && span_width(pause) > (pause.min - history->page_start) / 2;
+		history->page &&
+		(has_run_unseen || (history->lacks_pages &&
+				    span_width(pause) > (pause.min - history->page_start) / 2));
 
 	history->page = lane->cursor.pages_read;
 	history->page_start = replay->time;
 	if (!may_hide_page)
 		return 0;
-	track_latest(&history->track, 0)->state = STEP_UNKNOWN;
+	if (history->track.count)
+		track_latest(&history->track, 0)->state = STEP_UNKNOWN;
 	return lose_guest_events(replay, lane, pause);
 }
 
@@ -180,8 +188,7 @@ static inline int apply_event(struct replay *replay, const struct lane *lane)
 
 	if (!replay->events_to_trim--)
 		trim_tracks(replay);
-	if (history->lacks_pages && cursor->pages_read != history->page &&
-	    turn_page(replay, lane, history))
+	if (lane->tag && cursor->pages_read != history->page && turn_page(replay, lane, history))
 		return -1;
 	/* After a loss, the first event tells who runs. Otherwise its task may be the one that
 	 * left. */
@@ -203,6 +210,7 @@ static inline int apply_event(struct replay *replay, const struct lane *lane)
 	if ((handlers[kind->role] && handlers[kind->role](replay, kind, lane)) ||
 	    (replay->hooks.event && replay->hooks.event(replay->context, kind, lane)))
 		return -1;
+	history->silent_exits = 0;
 	history->last_event = kind->role == ROLE_STACK ? history->last_event : replay->time;
 	return 0;
 }

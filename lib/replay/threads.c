@@ -97,7 +97,8 @@ int set_cpu_task(struct replay *replay, size_t machine, int cpu, struct cpu_stat
 	    replay->hooks.task_leaves(replay->context, machine, cpu, replay->time))
 		return -1;
 	*current = next;
-	current->since = history->took_interrupts = replay->time;
+	current->since = replay->time;
+	cpu_takes_interrupts(history, replay->time);
 	history->depth = 0;
 	history->idle_state = -1;
 	history->link.link = LINK_NONE;

@@ -160,6 +160,9 @@ int on_entry(struct replay *replay, const struct event_kind *kind, const struct 
 		vcpu->exit.detail = (struct exit_detail){ DETAIL_MSR, MSR_TSC_DEADLINE };
 		vcpu_update_exit(vcpu);
 	}
+	if (vcpu->vm->guest && vcpu->exit.reason >= 0 &&
+	    (vcpu->exit.class == EXIT_HALT || detail_is_timer(vcpu->exit.detail)))
+		replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].silent_exits++;
 	end_stall(replay, vcpu);
 	if (vcpu->thread)
 		vcpu->thread->sleep_reason = REASON_NONE;
@@ -287,8 +290,9 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 			    ? event_field(kind, cursor, 1)
 			    : NO_ADDRESS);
 	if (class == EXIT_HALT && vcpu->vm->guest)
-		replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu].took_interrupts =
-			replay->time;
+		cpu_takes_interrupts(
+			&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu],
+			replay->time);
 	vcpu_update_exit(vcpu);
 	label_exit(vcpu, label_of(replay, vcpu));
 	return 0;

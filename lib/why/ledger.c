@@ -191,7 +191,8 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 {
 	struct distribution *lengths = &ledger->lengths[class_of(episode)];
 	struct delayed delayed = { is_stall(episode) ? ledger->vm->machine : episode->machine,
-				   task && !task->is_tracer ? MAX(task->task.pid, 0) : 0 };
+				   task && !task->is_tracer ? MAX(task->task.pid, 0) : 0,
+				   task && !is_stall(episode) ? task->name : NO_NAME };
 	int64_t length = span_width(episode->time);
 	size_t kept = 0;
 
@@ -359,13 +360,16 @@ int ledger_choose(struct ledger *ledger, struct replay *replay, findings_t *find
 {
 	vec_for_each(sum, &ledger->causes) {
 		struct finding finding = judge(ledger, sum);
-		/* Only now is its last name known. */
+
 		const struct thread *task = replay_describe(replay, finding.harm.delayed.machine,
 							    finding.harm.delayed.pid);
 
 		if (!task)
 			return -1;
-		finding.harm.task = task->task.pid ? task->name : NO_NAME;
+		finding.harm.task = !task->task.pid ? NO_NAME
+				    : finding.harm.delayed.name == NO_NAME
+					    ? task->name
+					    : finding.harm.delayed.name;
 
 		if (finding.rank && !(sum->cause->traits & CAUSE_IS_TRACING) &&
 		    vec_push(findings, finding))

@@ -27,6 +27,8 @@ struct harm {
 	struct delayed {
 		size_t machine;
 		int32_t pid; /* or 0 */
+		int name; /* NO_NAME for a stall's task, which may yet rename itself before it
+			     leaves the CPU */
 	} delayed;
 	int64_t lead; /* of that task over the others */
 	int task; /* its name in a finding, or NO_NAME */

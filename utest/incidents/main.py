@@ -18,6 +18,8 @@ from truth import read_truth
 from weaken import find_copies, read_version_6
 
 COLUMNS = [("analyze", True), ("explain", True), ("analyze", False), ("explain", False)]
+LAB_PROGRAMS = ["tracesync", *(f"tracesync-{name}.so" for name in ("plugin", "agent-fix", "unix")),
+                *(f"utest/lab-{name}" for name in ("work", "incident", "spike", "victim"))]
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def main() -> int:
                  if not arguments.kinds or incident.label in arguments.kinds]
     missing = [incident for incident in incidents if not (directory / str(incident.seed)).is_dir()]
     if missing:
-        subprocess.run([lab.TOP / "scripts/build", "release"], stdout=sys.stderr, check=True)
+        subprocess.run([lab.TOP / "scripts/build", "release", *LAB_PROGRAMS], stdout=sys.stderr, check=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as labs:
         list(labs.map(partial(lab.record, directory=directory),
                       [list(same) for _, same in groupby(missing, key=lambda incident: incident.boot)]))

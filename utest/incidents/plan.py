@@ -100,6 +100,8 @@ def fits(kind: Kind, boot: Boot) -> bool:
     # A FIFO vCPU that never halts leaves the host's other tasks no time at all.
     # A fair one keeps the I/O thread waiting for as long as a disk does.
     needs_halts = kind.name == "halt-polling" or kind.is_fifo is True or kind.cause == "storage"
+    if kind.name == "ipi-target" and boot.yields_for_ipis:
+        return False
     return kind.vcpus in (None, boot.vcpus) and kind.kernel in (None, boot.kernel) and not (never_halts and needs_halts)
 
 

@@ -25,6 +25,8 @@ incidents_boot() {
 	insmod /modules/null_blk.ko nr_devices=2 gb=1 memory_backed=1 irqmode=2 completion_nsec=2000000
 	mkswap /dev/nullb0 >/dev/null
 	mkdir $cgroups/vm $cgroups/other
+	# The emulator counts each byte of a string instruction, so the guest would take 4 us to clear a page.
+	cpu_flags=${cpu_flags:-},-erms,-fsrm
 	vm_name=$1 vmm_wrapper="in_cgroup vm" vmm_arguments="${network:?} -object iothread,id=disk
 		-drive if=none,id=fast,driver=null-co,read-zeroes=on -device virtio-blk-pci,drive=fast,iothread=disk
 		-drive if=none,id=slow,driver=null-co,read-zeroes=on,latency-ns=$4 -device virtio-blk-pci,drive=slow
