@@ -43,6 +43,7 @@ struct gatherer {
 	int proc_fd, cgroups_fd;
 	VEC(struct found_vm) vms;
 	VEC(long) kernel_threads; /* that are named after a VMM's process */
+	bool has_version_1; /* of cgroups */
 	struct index cgroups; /* that have their row */
 };
 
@@ -56,15 +57,21 @@ static const struct {
 	{ "kvm-", "kvm" }, { "", "other" },
 };
 
-/* Of both versions of cgroups. */
-static const struct file_field cgroup_fields[] = {
-	{ "cpu.max", "cpu.max", NULL },
+static const struct file_field version_1_fields[] = {
 	{ "cpu.max", "cpu.cfs_quota_us", NULL },
-	{ "cpu.weight", "cpu.weight", NULL },
 	{ "cpu.shares", "cpu.shares", NULL },
+	{ "nr_throttled", "cpu.stat", "nr_throttled " },
+};
+
+static const struct file_field cpu_fields[] = {
+	{ "cpu.max", "cpu.max", NULL },
+	{ "cpu.weight", "cpu.weight", NULL },
 	{ "nr_throttled", "cpu.stat", "nr_throttled " },
 	{ "throttled_usec", "cpu.stat", "throttled_usec " },
 	{ "force_idle_usec", "cpu.stat", "core_sched.force_idle_usec " },
+};
+
+static const struct file_field memory_fields[] = {
 	{ "memory.high", "memory.high", NULL },
 	{ "memory.max", "memory.max", NULL },
 	{ "memory.current", "memory.current", NULL },
@@ -242,7 +249,14 @@ static void gather_cgroups(struct gatherer *gatherer, char *path)
 			return;
 		fd = open_directory(gatherer->cgroups_fd, ".%s", path);
 		facts_put_row(gatherer->text, "cgroup", "%s", path);
-		gather_fields(gatherer->text, fd, cgroup_fields, ARRAY_SIZE(cgroup_fields));
+		if (gatherer->has_version_1)
+			gather_fields(gatherer->text, fd, version_1_fields,
+				      ARRAY_SIZE(version_1_fields));
+		else
+			gather_fields(gatherer->text, fd, cpu_fields, ARRAY_SIZE(cpu_fields));
+		/* Most cgroups of a VM are its threads', and those have no memory controller. */
+		if (!faccessat(fd, "memory.current", F_OK, 0))
+			gather_fields(gatherer->text, fd, memory_fields, ARRAY_SIZE(memory_fields));
 		if (fd >= 0)
 			close(fd);
 	}
@@ -329,7 +343,8 @@ void gather_vms(struct writer *text, const char *root)
 				     .cgroups_fd = open_directory(
 					     AT_FDCWD, "%s/sys/fs/cgroup/cpu,cpuacct", root) };
 
-	if (gatherer.cgroups_fd < 0)
+	gatherer.has_version_1 = gatherer.cgroups_fd >= 0;
+	if (!gatherer.has_version_1)
 		gatherer.cgroups_fd = open_directory(AT_FDCWD, "%s/sys/fs/cgroup", root);
 	for_each_number(open_directory(gatherer.proc_fd, "."), see_process, &gatherer);
 	vec_for_each(vm, &gatherer.vms) {

@@ -115,17 +115,24 @@ static inline struct slice *track_at(const struct track *track, uint64_t number)
 	return &track->slices[number & (track->size - 1)];
 }
 
-static inline int track_add(struct track *track, struct track_memory *memory, struct slice slice)
+static inline struct slice *track_next(struct track *track, struct track_memory *memory)
 {
 	bool would_lose =
 		!track->size || (track->count >= track->size &&
 				 track_at(track, track->count + 1)->start > memory->needed_since);
 
-	if (would_lose && track_make_room(track, memory))
-		return -1;
-	*track_at(track, track->count++) = slice;
-	return 0;
+	return would_lose && track_make_room(track, memory) ? NULL
+							    : track_at(track, track->count++);
 }
+
+/* A macro, so that the slice is built in its place. Returns 0 or -1. */
+#define track_add(track, memory, ...)                            \
+	__extension__({                                          \
+		struct slice *next_ = track_next(track, memory); \
+		if (next_)                                       \
+			*next_ = (__VA_ARGS__);                  \
+		next_ ? 0 : -1;                                  \
+	})
 
 /* The slice that is @back before the latest, or NULL. */
 static inline struct slice *track_latest(const struct track *track, uint64_t back)

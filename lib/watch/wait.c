@@ -81,13 +81,12 @@ static void take_signal(struct waiter *waiter)
 }
 
 /* A recording goes on without that guest. */
-static void lose(struct waiter *waiter, struct remote *remote, bool may_return)
+static void lose(struct waiter *waiter, struct remote *remote, bool hangs)
 {
 	if (waiter->request->keep_ns)
 		end_wait(waiter, WAIT_LOST_GUEST, remote, "it %s: %s",
-			 may_return ? "hangs" : "has rebooted, vanished or lost its agent",
-			 failure());
-	if (!waiter->request->keep_ns || !may_return)
+			 hangs ? "hangs" : "has rebooted, vanished or lost its agent", failure());
+	if (!waiter->request->keep_ns || !hangs)
 		drop_guest(waiter->watcher, remote);
 }
 
@@ -135,6 +134,18 @@ static void beat(struct waiter *waiter)
 	}
 }
 
+/* A guest that hangs in the midst of a probe cannot go on with the connection. */
+static void probe_guest(struct waiter *waiter, struct remote *remote)
+{
+	int64_t began_ns = monotonic_ns();
+
+	if (!remote_probe(remote, waiter->request->keep_ns))
+		return;
+	lose(waiter, remote, monotonic_ns() - began_ns >= waiter->request->timeout_ms * NS_PER_MS);
+	if (remote->is_connected)
+		drop_guest(waiter->watcher, remote);
+}
+
 /* A probe may take longer than the buffers reach back, so a heartbeat first looks for a hang. */
 static void probe(struct waiter *waiter)
 {
@@ -147,8 +158,8 @@ static void probe(struct waiter *waiter)
 		if (remote_await_heartbeat(remote, waiter->request->timeout_ms * NS_PER_MS))
 			lose(waiter, remote,
 			     monotonic_ns() + NS_PER_MS >= hang_time_ns(waiter, remote));
-		else if (remote_probe(remote, waiter->request->keep_ns))
-			lose(waiter, remote, false);
+		else
+			probe_guest(waiter, remote);
 	}
 }
 

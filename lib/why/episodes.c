@@ -71,7 +71,11 @@ static struct wakeup exactly(int64_t time)
 static int hand_over(struct episode_finder *finder, struct episode *episode)
 {
 	struct replay *replay = finder->replay;
-	const struct thread *thread = replay_describe(replay, episode->machine, episode->task.pid);
+	const struct thread *known = episode->vcpu ? episode->vcpu->thread : NULL;
+	const struct thread *thread =
+		known && known->name != NO_NAME
+			? known
+			: replay_describe(replay, episode->machine, episode->task.pid);
 	struct span whole = { MIN(episode->time.min,
 				  episode->vcpu ? episode->walked_from : TIME_LIMIT),
 			      episode->time.max };
@@ -136,11 +140,15 @@ static int end_stall(struct episode_finder *finder, const struct replay_vcpu *vc
 	if (absence->since >= now || !is_sought(finder, EPISODE_STALL))
 		return 0;
 	likely = MAX(likely, absence->since);
-	episode = episode_of(
-		EPISODE_STALL, 0, vcpu->tid, vcpu->host_cpu,
-		(struct wakeup){ likely, likely, MAX(absence->wanted, likely), absence->since },
-		now);
-	episode.vcpu = vcpu;
+	likely = MIN(likely, now);
+	episode = (struct episode){ EPISODE_STALL,
+				    { likely, now },
+				    likely,
+				    MIN(MAX(absence->wanted, likely), now),
+				    absence->since,
+				    .task.pid = vcpu->tid,
+				    .cpu = vcpu->host_cpu,
+				    .vcpu = vcpu };
 	episode.walked_from = MIN(spinning_since(finder, vcpu, &episode.link), absence->since);
 	*absence = (struct absence){ now, now, TIME_LIMIT };
 	return hand_over(finder, &episode);

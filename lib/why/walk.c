@@ -292,7 +292,30 @@ static int look_at_vcpu(struct walk *walk, struct situation *at)
 	return ret;
 }
 
-int walk_episode(struct walk *walk, const struct episode *episode)
+/* Most stalls are one exit, in which nothing else happened on its CPU. Returns its slice, or NULL.
+ */
+static const struct slice *plain_phase(const struct replay *replay, const struct episode *episode)
+{
+	const struct slice *phase, *on_cpu;
+
+	if (episode->kind != EPISODE_STALL || episode->link.flags ||
+	    episode->vcpu->state != STATE_IN_GUEST)
+		return NULL;
+	phase = track_latest(&episode->vcpu->track, 1);
+	on_cpu = track_latest(&replay->machines.at->histories.at[episode->cpu].track, 0);
+	if (!phase || !on_cpu || phase->start != episode->walked_from ||
+	    phase->state != STEP_HANDLING || phase->name < 0 || phase->flags || phase->reason ||
+	    phase->start == episode->time.max)
+		return NULL;
+	return on_cpu->start < phase->start && on_cpu->state == STEP_RUNNING &&
+			       on_cpu->pid == episode->task.pid && !(on_cpu->flags & LABELS) &&
+			       track_latest(&episode->thread->track, 0)->start < phase->start &&
+			       !episode->thread->reason
+		       ? phase
+		       : NULL;
+}
+
+static int walk_anew(struct walk *walk, const struct episode *episode)
 {
 	struct situation at = { episode->time, episode->machine, episode->cpu, NEED_TO_RUN_ON,
 				.thread = episode->thread };
@@ -318,6 +341,32 @@ int walk_episode(struct walk *walk, const struct episode *episode)
 		ret = next.look(walk, &next.at);
 	}
 	return ret;
+}
+
+/* Such an exit is walked only if it differs from the last one with its reason. */
+int walk_episode(struct walk *walk, const struct episode *episode)
+{
+	const struct slice *phase = plain_phase(walk->replay, episode);
+	struct plain_exit *last;
+
+	if (!phase)
+		return walk_anew(walk, episode);
+	if (vec_extend(&walk->plain_exits, phase->name + 1))
+		return -1;
+	last = &walk->plain_exits.at[phase->name];
+	if (!last->step.cause || last->step.vcpu->vm != episode->vm ||
+	    last->phase.detail != phase->detail || last->phase.detail_kind != phase->detail_kind) {
+		if (walk_anew(walk, episode))
+			return -1;
+		*last = (struct plain_exit){ *phase, *walk->steps.at };
+		return 0;
+	}
+	last->step.time = (struct span){ phase->start, episode->time.max };
+	last->step.task = episode->name;
+	last->step.pid = episode->task.pid;
+	last->step.vcpu = episode->vcpu;
+	walk->steps.count = 0;
+	return vec_push(&walk->steps, last->step);
 }
 
 int64_t episode_sync_error(const struct episode *episode)
@@ -379,6 +428,7 @@ int walk_sum(struct walk *walk, const struct episode *episode)
 void walk_free(struct walk *walk)
 {
 	vec_free(&walk->visits);
+	vec_free(&walk->plain_exits);
 	vec_free(&walk->steps);
 	vec_free(&walk->shares);
 }

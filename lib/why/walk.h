@@ -25,6 +25,10 @@ struct walk {
 		struct situation at;
 	}) visits; /* that are still to be made */
 	steps_t steps; /* without gaps, in no order */
+	VEC(struct plain_exit {
+		struct slice phase;
+		struct step step;
+	}) plain_exits; /* the latest for each reason */
 	shares_t shares; /* the first is the largest */
 };
 

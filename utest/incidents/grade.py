@@ -3,18 +3,23 @@
 import json
 import re
 import subprocess
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
 from plan import VICTIM_PERIOD_US, Incident, Injection
-from truth import Delay, Span, Truth
+from truth import WAY_BACK_NS, Delay, Span, Truth
 from weaken import Copy
 
 Json = dict[str, Any]
 
 PASSED, FAILED, REFUSED, CANNOT_TELL = 0, 1, 2, 3
+EPISODES_MAX = 1000
+
+# The victim turns its due time into cycles by two readings that are not at once.
+CLOCKS_APART_NS = 2000
 
 
 class Grade(IntEnum):
@@ -151,8 +156,26 @@ class Judge:
             return Verdict(Grade.WRONG, str(answer))
         return verdict
 
+    def grade_bounds(self) -> Verdict:
+        """Each wakeup as the victim measured it lies within the bounds of the episodes that it holds."""
+        if self.copy.name != "whole" or not self.copy.has_guest or self.incident.kind.work != "none":
+            return Verdict(Grade.RIGHT)
+        episodes = self.run("explain", f"--top={EPISODES_MAX}", "--task", self.incident.victim)[1].get("episodes", [])
+        unlisted_ns = episodes[-1]["duration_ns"] if len(episodes) == EPISODES_MAX else 0
+        episodes.sort(key=lambda each: each["start_ns"] + each["duration_ns"])
+        ends = [each["start_ns"] + each["duration_ns"] for each in episodes]
+        for cycle in self.truth.cycles:
+            shown = Span(*map(self.shown_ns, cycle))
+            within = episodes[bisect_left(ends, shown.start):bisect_right(ends, shown.end)]
+            least_ns = max((each["min_duration_ns"] for each in within if each["kind"] == "wakeup"), default=0)
+            most_ns = sum(each["max_duration_ns"] for each in within) + unlisted_ns
+            if not least_ns - CLOCKS_APART_NS <= shown.length <= most_ns + WAY_BACK_NS:
+                return Verdict(Grade.WRONG, f"the victim measured {shown.length} ns from {shown.start}, "
+                                            f"and the episodes give {least_ns} to {most_ns}")
+        return Verdict(Grade.RIGHT)
+
     def grade_explain(self) -> Verdict:
-        return max(self.grade_gates(), self.grade_worst_episode())
+        return max(self.grade_gates(), self.grade_worst_episode(), self.grade_bounds())
 
     def grade_analyze(self) -> Verdict:
         _, result = self.run("analyze", *self.scope(), *self.episode_options())
