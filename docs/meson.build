@@ -13,7 +13,7 @@ foreach page : asciidoctor.found() ? pages : []
   manual += custom_target(page,
     input: 'man' / page + '.adoc',
     output: page,
-    depend_files: ['man/filters.adoc', 'man/events.adoc', 'man/inputs.adoc', 'example.c'],
+    depend_files: ['man/filters.adoc', 'man/episodes.adoc', 'man/events.adoc', 'man/inputs.adoc', 'example.c'],
     command: [asciidoctor, '--backend', 'manpage', '--failure-level', 'warn',
       '-a', 'mansource=tracesync ' + meson.project_version(), '-a', 'manmanual=tracesync manual',
       '-o', '@OUTPUT@', '@INPUT@'],
