@@ -26,10 +26,7 @@ static int take_option(void *context, int option, const char *value)
 	char *end;
 
 	if (option != OPT_FAIL_OVER)
-		return view_take_option(&comparer->views[SIDE_BASE], option, value) ||
-				       view_take_option(&comparer->views[SIDE_NEW], option, value)
-			       ? -1
-			       : 0;
+		return view_take_option(&comparer->views[SIDE_BASE], option, value);
 	comparer->limit_percent = strtod(value, &end);
 	if (end == value || end[strspn(end, " %")] || !isfinite(comparer->limit_percent) ||
 	    comparer->limit_percent < 0)
@@ -157,6 +154,8 @@ static int compare(struct comparer *comparer, const struct arguments *arguments)
 	const struct recording *recordings[SIDES];
 	struct replay *replays[SIDES];
 
+	comparer->views[SIDE_NEW].request = comparer->views[SIDE_BASE].request;
+
 	for (int side = 0; side < SIDES; side++) {
 		struct recording_view *view = &comparer->views[side];
 
@@ -173,7 +172,7 @@ static int compare(struct comparer *comparer, const struct arguments *arguments)
 		recordings[side] = &view->pass.recording;
 		replays[side] = &view->replay;
 	}
-	if (compare_runs(comparison, replays))
+	if (compare_runs(comparison, replays, &comparer->views[SIDE_BASE].request.query))
 		return -1;
 	return arguments->svg ? compare_plot_write(comparison, recordings, arguments->svg) : 0;
 }
@@ -194,6 +193,7 @@ static int present(const struct comparer *comparer, bool as_json)
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = { INPUT_OPTIONS,
+						 EPISODE_OPTIONS,
 						 JSON_OPTION,
 						 SVG_OPTION,
 						 { "guest", required_argument, NULL, OPT_GUEST },
@@ -230,7 +230,7 @@ const struct command compare_command = {
 	"  --fail-over PERCENT\n"
 	"                    fail if any of those grew by more than PERCENT\n"
 	"  --json            print the result as JSON\n"
-	"  --svg FILE        draw the changes\n"
+	"  --svg FILE        draw the changes\n" EPISODE_USAGE
 	"  --guest NAME      only this guest\n"
 	"  --vcpu N          only this guest CPU\n"
 	"  --task TASK       only the task with this name or PID\n"

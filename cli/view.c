@@ -9,9 +9,11 @@
 static int take_query(struct episode_query *query, int option, const char *value)
 {
 	if (query->kind != EPISODE_WAKEUP)
-		return fail("give one of --block and --between");
-	query->kind = option == OPT_BLOCK ? EPISODE_BLOCK : EPISODE_SPAN;
-	if (option == OPT_BLOCK)
+		return fail("give one of --block, --net and --between");
+	query->kind = option == OPT_BLOCK ? EPISODE_BLOCK
+		      : option == OPT_NET ? EPISODE_PACKET
+					  : EPISODE_SPAN;
+	if (option != OPT_BETWEEN)
 		return 0;
 	query->start_text = value;
 	query->end_text = take_second_value();
@@ -31,6 +33,10 @@ int view_take_option(void *context, int option, const char *value)
 			return fail("--vcpu: %s", failure());
 		request->filter.vcpu = (int)number;
 		return 0;
+	case OPT_KEY:
+		request->query.key = value;
+		return *value ? 0 : fail("--key takes the name of a field, such as id");
+	case OPT_NET:
 	case OPT_BLOCK:
 	case OPT_BETWEEN:
 		return take_query(&request->query, option, value);
@@ -181,6 +187,8 @@ int recording_view_open(struct recording_view *view, const struct arguments *arg
 
 int recording_view_start(struct recording_view *view, bool all_formats)
 {
+	if (view->request.query.key && view->request.query.kind != EPISODE_SPAN)
+		return fail("--key pairs the ends of spans, so give --between too");
 	if (open_replay(view, all_formats) || check_times(view) ||
 	    logs_open(&view->logs, &view->replay, view->request.logs.at, view->request.logs.count))
 		return -1;

@@ -17,6 +17,8 @@ enum {
 	OPT_EVENTS,
 	OPT_BLOCK,
 	OPT_BETWEEN,
+	OPT_NET,
+	OPT_KEY,
 	OPT_VIEW_OWN,
 };
 
@@ -34,6 +36,8 @@ enum {
 	{ "task", required_argument, NULL, OPT_TASK }
 #define EPISODE_OPTIONS \
 	{ "block", no_argument, NULL, OPT_BLOCK }, \
+	{ "net", no_argument, NULL, OPT_NET }, \
+	{ "key", required_argument, NULL, OPT_KEY }, \
 	{ "between", required_argument, NULL, OPT_BETWEEN }
 #define EVENTS_OPTION { "events", required_argument, NULL, OPT_EVENTS }
 /* clang-format on */
@@ -47,10 +51,12 @@ enum {
 	"  --guest NAME      only this guest\n"     \
 	"  --vcpu N          only this guest CPU\n" \
 	"  --task TASK       only the task with this name or PID\n" TIME_USAGE(within)
-#define EPISODE_USAGE                                                                     \
-	"  --block           ask about the guests' block requests, in place of wakeups\n" \
-	"  --between START END\n"                                                         \
-	"                    ask about the spans between markers or events with these texts\n"
+#define EPISODE_USAGE                                                                                \
+	"  --block           ask about the guests' block requests, in place of wakeups\n"            \
+	"  --net             ask about the packets between the host and its guests\n"                \
+	"  --between START END\n"                                                                    \
+	"                    ask about the spans between markers with these texts, or tracepoints\n" \
+	"  --key NAME        pair their ends by this field, or by NAME=value in their texts\n"
 #define EVENTS_USAGE                        \
 	"  --events MACHINE:[CLOCK:]FILE\n" \
 	"                    add the events of a log, a table, JSON lines, perf script or LTTng\n"

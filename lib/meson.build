@@ -140,6 +140,8 @@ offline_sources = files(
   'why/gaps.c',
   'why/histogram.c',
   'why/ledger.c',
+  'why/packets.c',
+  'why/spans.c',
   'why/stacks.c',
   'why/walk.c',
   'replay/details.c',

@@ -15,7 +15,7 @@ skip = ['-c', 'echo "skipped: install $0"; exit 77']
 sh = find_program('sh')
 
 units = ['simulations', 'align', 'analysis', 'causes', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
-  'ptp', 'recorder', 'solver', 'timebase', 'timelines', 'unix', 'watch']
+  'ptp', 'recorder', 'requests', 'solver', 'timebase', 'timelines', 'unix', 'watch']
 if cmocka.found()
   harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/scene.c', 'unit/script.c',
     dependencies: [offline, cmocka])

@@ -51,8 +51,10 @@ static json_t *json_episode(const struct recording_view *view,
 	vec_for_each(step, &explained->steps)
 		json_array_append_new(steps, json_step(explanation, explained, step));
 	return json_pack("{ss so so ss so so sb sI sI sI sI sb ss ss? sb so so so}", "kind",
-			 episode_words[episode->kind].name, "vm",
-			 episode->vm ? json_text(episode->vm->name) : json_null(), "machine",
+			 episode->kind != EPISODE_PACKET ? episode_words[episode->kind].name
+			 : episode->is_outbound		 ? "outbound packet"
+							 : "inbound packet",
+			 "vm", episode->vm ? json_text(episode->vm->name) : json_null(), "machine",
 			 json_text(machine_name(&view->pass.recording, episode->machine)), "task",
 			 task_name(&view->replay, episode->machine, &episode->task).text, "pid",
 			 json_id(episode->task.pid), "cpu", json_id(episode->cpu), "realtime",
@@ -98,10 +100,10 @@ json_t *json_explanation(const struct recording_view *view, const struct explana
 				      json_episode(view, explanation, &explanation->worst.at[i]));
 	vec_for_each(text, &explanation->notes)
 		json_array_append_new(warnings, json_text(*text));
-	return json_pack("{so so so sI sI so so}", "distribution",
-			 json_distribution(&explanation->all), "realtime_distribution",
-			 json_distribution(&explanation->realtime), "episodes", episodes,
-			 "compared", (json_int_t)explanation->worst.count, "sharing_cause",
-			 (json_int_t)explanation->sharing, "differs_most",
+	return json_pack("{sI so so so sI sI so so}", "drops", (json_int_t)explanation->drops,
+			 "distribution", json_distribution(&explanation->all),
+			 "realtime_distribution", json_distribution(&explanation->realtime),
+			 "episodes", episodes, "compared", (json_int_t)explanation->worst.count,
+			 "sharing_cause", (json_int_t)explanation->sharing, "differs_most",
 			 json_difference(explanation), "warnings", warnings);
 }

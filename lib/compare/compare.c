@@ -125,6 +125,7 @@ static int judge(struct comparison *comparison, const char *guest,
 		     one = figures[SIDE_BASE].bases ^ figures[SIDE_NEW].bases;
 	int high = pair[SIDE_NEW]->value > pair[SIDE_BASE]->value;
 	struct change change = { .kind = known->kind,
+				 .was_asked = known->needs & figures[SIDE_NEW].asked,
 				 .is_cause = known->kind == FIGURE_CAUSE,
 				 .is_unproven = pair[high]->is_unproven,
 				 .sides = { variation_of(pair[SIDE_BASE]).side,
@@ -155,7 +156,14 @@ static int explain_limits(struct comparison *comparison, const char *guest,
 	for (int side = 0; side < SIDES; side++) {
 		unsigned int alone = figures[side].bases & ~figures[!side].bases;
 
-		comparison->is_partial |= alone & MAIN_BASES;
+		comparison->is_partial |=
+			alone & MAIN_BASES || figures[side].asked & ~figures[side].bases;
+		if (figures[side].asked & ~figures[side].bases & ~figures[!side].bases &&
+		    side == SIDE_BASE)
+			ret |= note(
+				&comparison->not_comparable,
+				"guest %s: the episodes that you asked about, since neither run has any",
+				guest);
 		if (figures[side].has_guest_file && !figures[!side].has_guest_file) {
 			alone &= (1U << BASIS_GUEST_LOCKS) - 1;
 			ret |= note(
@@ -215,10 +223,11 @@ int compare_figures(struct comparison *comparison, const char *guest,
 			next[side] += pair[side] != NULL;
 		ret = judge(comparison, guest, pair, figures);
 	}
-	/* The worst of many varies widely, so it is no news by itself. */
+	/* The worst of many varies widely, so it is no news by itself unless it was asked for. */
 	for (size_t i = first; i < comparison->changes.count; i++)
 		is_alone &= comparison->changes.at[i].kind == FIGURE_WORST &&
-			    !comparison->changes.at[i].is_cause;
+			    !comparison->changes.at[i].is_cause &&
+			    !comparison->changes.at[i].was_asked;
 	comparison->changes.count = is_alone ? first : comparison->changes.count;
 	comparison->guest_count++;
 	return ret;
@@ -228,6 +237,7 @@ int compare_figures(struct comparison *comparison, const char *guest,
  * needed. */
 struct run_figures {
 	struct replay *replay;
+	const struct episode_query *query;
 	figures_t by_vm[2];
 };
 
@@ -241,7 +251,9 @@ static int compare_guest(struct comparison *comparison, struct run_figures runs[
 	for (int side = 0; side < SIDES; side++) {
 		figures_t *by_vm = &runs[side].by_vm[all];
 
-		if (!by_vm->count && figures_find(by_vm, runs[side].replay, all))
+		if (!by_vm->count && figures_find(by_vm, runs[side].replay,
+						  &(struct analysis_request){ *runs[side].query,
+									      .covers_host = all }))
 			return -1;
 		figures[side] = by_vm->at[vms[side] - runs[side].replay->vms.at];
 		if (figures[side].length_ns <= 0)
@@ -303,10 +315,11 @@ static int compare_guests(struct comparison *comparison, struct run_figures runs
 	return 0;
 }
 
-int compare_runs(struct comparison *comparison, struct replay *replays[SIDES])
+int compare_runs(struct comparison *comparison, struct replay *replays[SIDES],
+		 const struct episode_query *query)
 {
-	struct run_figures runs[SIDES] = { { .replay = replays[SIDE_BASE] },
-					   { .replay = replays[SIDE_NEW] } };
+	struct run_figures runs[SIDES] = { { replays[SIDE_BASE], .query = query },
+					   { replays[SIDE_NEW], .query = query } };
 	int ret;
 
 	for (int side = 0; side < SIDES; side++) {

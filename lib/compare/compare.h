@@ -14,7 +14,7 @@ enum side {
 struct change {
 	char guest[256], what[160];
 	enum figure_kind kind;
-	bool is_cause, is_unproven;
+	bool is_cause, is_unproven, was_asked;
 	struct side_value {
 		double value, low, high; /* the last two of its parts */
 	} sides[SIDES];
@@ -29,7 +29,8 @@ struct comparison {
 };
 
 /* Each replay is open, with its filter. @comparison is zeroed, and must be freed. */
-int compare_runs(struct comparison *comparison, struct replay *replays[SIDES]);
+int compare_runs(struct comparison *comparison, struct replay *replays[SIDES],
+		 const struct episode_query *query);
 void comparison_free(struct comparison *comparison);
 
 /* Add the changes of one guest. */

@@ -33,6 +33,8 @@ static const struct {
 	{ "wakeup latency", NULL, ROLE_NONE, true },
 	{ "wakeup latency of real-time tasks", NULL, ROLE_NONE, true },
 	{ "block request latency", NULL, ROLE_NONE, true },
+	{ "the spans' lengths", NULL, ROLE_NONE, false },
+	{ "packet latency", NULL, ROLE_NONE, true },
 };
 
 const char *basis_subject(enum basis basis)
@@ -45,7 +47,9 @@ struct short_text basis_events(enum basis basis)
 	static const char *const others[BASES] = {
 		[BASIS_GUEST_FLAGS] = "event flags, as from trace-cmd report -l",
 		[BASIS_REALTIME] = "wakeups of such tasks",
-		[BASIS_BLOCK] = "block requests"
+		[BASIS_BLOCK] = "block requests",
+		[BASIS_SPAN] = "such spans",
+		[BASIS_PACKET] = "packets"
 	};
 	struct short_text out;
 
@@ -196,7 +200,7 @@ static int add_latency(struct figures *figures, const struct distribution *lengt
 								  : FIGURE_WORST,
 			.needs = BIT(basis),
 			.differs_with =
-				basis == BASIS_BLOCK
+				basis >= BASIS_BLOCK
 					? 0
 					: BIT(BASIS_GUEST_TIMERS) | BIT(BASIS_GUEST_FLAGS) | STATES,
 			.value = (double)histogram_percentile(&lengths->all, per_mille),
@@ -232,7 +236,9 @@ static int add_latencies(struct figures *figures, struct distribution lengths[CL
 		MAX(figures->realtime_longest_ns, lengths[CLASS_REALTIME].all.max);
 	return ret | add_latency(figures, all, "wakeup", BASIS_GUEST_WAKEUPS) |
 	       add_latency(figures, &lengths[CLASS_REALTIME], "real-time wakeup", BASIS_REALTIME) |
-	       add_latency(figures, &lengths[CLASS_BLOCK], "block request", BASIS_BLOCK);
+	       add_latency(figures, &lengths[CLASS_BLOCK], "block request", BASIS_BLOCK) |
+	       add_latency(figures, &lengths[CLASS_SPAN], "span", BASIS_SPAN) |
+	       add_latency(figures, &lengths[CLASS_PACKET], "packet", BASIS_PACKET);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -272,6 +278,8 @@ static int find_all(struct figures *figures, const struct replay *replay, struct
 
 	figures->has_guest_file = has_file(replay, vm->vm);
 	figures->length_ns = span_width(vm->span);
+	figures->asked =
+		vm->ledger.asked == CLASSES ? 0 : BIT(BASIS_BLOCK + vm->ledger.asked - CLASS_BLOCK);
 	if (figures->length_ns <= 0)
 		return 0;
 	figures->unknown_share = whole && replay_has(replay, 0, ROLE_ENTRY)
@@ -291,13 +299,11 @@ static int find_all(struct figures *figures, const struct replay *replay, struct
 	       add_latencies(figures, vm->ledger.lengths);
 }
 
-int figures_find(figures_t *by_vm, struct replay *replay, bool all)
+int figures_find(figures_t *by_vm, struct replay *replay, const struct analysis_request *request)
 {
 	struct analysis analysis;
-	int ret = analyze(&analysis, replay, &(struct analysis_request){ .covers_host = all }) ||
-				  vec_extend(by_vm, replay->vms.count)
-			  ? -1
-			  : 0;
+	int ret = analyze(&analysis, replay, request) || vec_extend(by_vm, replay->vms.count) ? -1
+											      : 0;
 
 	vec_for_each(vm, &analysis.vms)
 		ret = ret ?: find_all(&by_vm->at[vm->vm - replay->vms.at], replay, vm);

@@ -32,6 +32,8 @@ enum basis {
 	BASIS_GUEST_FLAGS,
 	BASIS_REALTIME,
 	BASIS_BLOCK,
+	BASIS_SPAN,
+	BASIS_PACKET,
 	BASES,
 };
 
@@ -50,7 +52,8 @@ struct figure {
 
 struct figures {
 	VEC(struct figure) list; /* by their names */
-	unsigned int bases;
+	unsigned int bases,
+		asked; /* the second is that of the episodes that the user asked about */
 	int64_t length_ns, longest_stall_ns, realtime_longest_ns;
 	double unknown_share;
 	bool has_guest_file;
@@ -59,10 +62,10 @@ struct figures {
 typedef VEC(struct figures) figures_t;
 
 /*
- * Of each VM of the replay, in their order; with @all, over the host's whole trace. One that is not
+ * Of each VM of the replay, in their order. One that is not
  * selected, or has no events, gets no length. @by_vm is zeroed, and must be freed.
  */
-int figures_find(figures_t *by_vm, struct replay *replay, bool all);
+int figures_find(figures_t *by_vm, struct replay *replay, const struct analysis_request *request);
 void figures_free(figures_t *by_vm);
 
 const char *figure_unit(enum figure_kind kind);

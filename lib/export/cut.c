@@ -23,8 +23,8 @@ static int add_episode(void *context, const struct episode *episode)
 static int add_episodes(struct replay *replay, struct cut *cut)
 {
 	return episodes_find(&(struct episode_search){
-		replay, .kinds = 1U << EPISODE_WAKEUP | 1U << EPISODE_BLOCK, .found = add_episode,
-		.context = cut });
+		replay, .kinds = 1U << EPISODE_WAKEUP | 1U << EPISODE_BLOCK | 1U << EPISODE_PACKET,
+		.found = add_episode, .context = cut });
 }
 
 /* The time of the earliest event that the states at @now rest on. */

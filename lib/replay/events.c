@@ -45,6 +45,12 @@ static const struct event_row {
 	{ "signal_generate", ROLE_STOP_SIGNAL, IN_HOST, NULL, { "sig" } },
 	{ "cgroup_unfreeze", ROLE_UNFREEZE, IN_HOST, NULL, { NULL } },
 	{ "kvm_unmap_hva_range", ROLE_UNMAP, IN_HOST, NULL, { "start", "end" } },
+	{ "net_dev_start_xmit", ROLE_PACKET_SENT, IN_BOTH, NULL, { "name", "queue_mapping", "len", "skbaddr" } },
+	{ "netif_receive_skb_entry", ROLE_PACKET_RECEIVED, IN_HOST, NULL, { "name", "queue_mapping", "len", "skbaddr" } },
+	{ "napi_gro_receive_entry", ROLE_PACKET_RECEIVED, IN_GUEST, NULL, { "name", "queue_mapping", "len", "skbaddr" } },
+	{ "consume_skb", ROLE_PACKET_DONE, IN_HOST, NULL, { "skbaddr" } },
+	{ "kfree_skb", ROLE_PACKET_DROPPED, IN_HOST, NULL, { "skbaddr" } },
+	{ "napi_poll", ROLE_POLL, IN_GUEST, NULL, { "work", "budget" } },
 	{ "kernel_stack", ROLE_STACK, IN_BOTH, NULL, { "size", "caller" } },
 	{ "workqueue_execute_start", ROLE_WORK, IN_BOTH, NULL, { "function" } },
 
@@ -125,6 +131,16 @@ int event_kinds_find(struct event_kinds *kinds, struct tep_handle *tep,
 			return -1;
 	}
 	return 0;
+}
+
+int event_kinds_want(struct event_kinds *kinds, int type)
+{
+	if (vec_extend(&kinds->by_type, type + 1))
+		return -1;
+	if (kinds->by_type.at[type])
+		return 0;
+	kinds->by_type.at[type] = kinds->list.count;
+	return vec_push(&kinds->list, (struct event_kind){ .role = ROLE_CHOSEN });
 }
 
 void event_kinds_free(struct event_kinds *kinds)

@@ -53,6 +53,12 @@ enum event_role {
 	ROLE_PAGE_FAULT, /* address */
 	ROLE_STACK, /* count, callers */
 	ROLE_WORK, /* function */
+	ROLE_PACKET_SENT, /* enum network_field */
+	ROLE_PACKET_RECEIVED, /* likewise */
+	ROLE_PACKET_DONE, /* address */
+	ROLE_PACKET_DROPPED, /* likewise */
+	ROLE_POLL, /* work, budget */
+	ROLE_CHOSEN, /* a consumer wants it, and the replay does not */
 	ROLE_COUNT,
 };
 
@@ -65,6 +71,13 @@ enum switch_field {
 	NEXT_COMM,
 	NEXT_PRIO,
 	KIND_FIELDS,
+};
+
+enum network_field {
+	PACKET_DEVICE,
+	PACKET_QUEUE,
+	PACKET_LENGTH,
+	PACKET_ADDRESS,
 };
 
 struct event_kind {
@@ -88,6 +101,9 @@ struct tep_handle *event_formats_load(const struct dat_file *file);
 /* @kinds is zeroed. */
 int event_kinds_find(struct event_kinds *kinds, struct tep_handle *tep,
 		     const struct event_types *types, bool is_host);
+
+/* Events of that type are to reach the replay's hook, even if they have no role. */
+int event_kinds_want(struct event_kinds *kinds, int type);
 void event_kinds_free(struct event_kinds *kinds);
 
 static inline const struct event_kind *event_kind_of(const struct event_kinds *kinds,

@@ -27,6 +27,7 @@ static int add_machine(struct replay *replay, const struct machine *recorded,
 		.tep = all_formats ? dat_load_formats(recorded->file, NULL)
 				   : event_formats_load(recorded->file),
 		.span = SPAN_EMPTY,
+		.types = types,
 	};
 	if (!machine->tep || event_kinds_find(&machine->kinds, machine->tep, types, is_host) ||
 	    vec_extend(&machine->cpus, recorded->file->cpu_count) ||
@@ -183,6 +184,7 @@ int replay_find_functions(struct replay *replay)
 		replay_was_recorded(replay, 0, ROLE_FAST_FAULT, "fast_page_fault") &&
 		replay_was_recorded(replay, 0, ROLE_ASYNC_FAULT, "kvm_try_async_get_page");
 	replay->shows_runs = replay_was_recorded(replay, 0, ROLE_RUN, "kvm_fpu");
+	replay->shows_drops = replay_was_recorded(replay, 0, ROLE_PACKET_DROPPED, "kfree_skb");
 	replay->has_smt_off = !fact_number(facts_find(&replay->facts, "", "machine", ""), "smt", 1);
 	return 0;
 }

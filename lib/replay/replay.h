@@ -200,6 +200,7 @@ struct replay_machine {
 	struct tep_handle *tep;
 	struct vm *vm;
 	struct span span; /* of its events */
+	const struct event_types *types; /* that it has events of */
 	struct event_kinds kinds;
 	VEC(struct cpu_state) cpus;
 	VEC(struct cpu_history) histories; /* for each CPU */
@@ -267,7 +268,7 @@ struct replay {
 	struct exit_reasons reasons;
 	struct names names; /* of tasks, interrupts and exits */
 	struct index exit_names;
-	bool records_msrs, shows_injections, shows_unmapping, shows_runs, has_smt_off;
+	bool records_msrs, shows_injections, shows_unmapping, shows_runs, shows_drops, has_smt_off;
 	notes_t notes;
 
 	/* While it runs */

@@ -10,6 +10,7 @@
 #define LOCKS PROFILE_LOCKS
 #define MEMORY PROFILE_MEMORY
 #define STACKS PROFILE_STACKS
+#define NET PROFILE_NET
 
 /* In a task, and in no interrupt of it. So it drops the tick, and the kernel's other periodic
  * timers. */
@@ -100,6 +101,13 @@ const struct added_event added_events[] = {
 	EVENT("block", "block_rq_issue", IO | MEMORY, IO | MEMORY),
 	EVENT("block", "block_rq_complete", IO | MEMORY, IO | MEMORY),
 
+	EVENT("net", "net_dev_start_xmit", NET, NET),
+	EVENT("net", "netif_receive_skb_entry", NET, 0),
+	EVENT("net", "napi_gro_receive_entry", 0, NET),
+	EVENT("napi", "napi_poll", 0, NET),
+	EVENT("skb", "consume_skb", NET, 0),
+	EVENT("skb", "kfree_skb", NET, 0),
+
 	EVENT("lock", "contention_begin", 0, LOCKS),
 	EVENT("lock", "contention_end", 0, LOCKS),
 	{ 0 },
@@ -144,7 +152,7 @@ bool event_pattern_names(const char *pattern, const char *system, const char *na
 
 unsigned int profiles_parse(const char *names)
 {
-	static const char *const known[] = { "latency", "io", "locks", "memory", "stacks" };
+	static const char *const known[] = { "latency", "io", "locks", "memory", "stacks", "net" };
 	unsigned int profiles = 0;
 
 	for (const char *name = names;; name++) {

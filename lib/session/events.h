@@ -12,9 +12,10 @@ enum profile {
 	PROFILE_LOCKS = 8,
 	PROFILE_MEMORY = 16,
 	PROFILE_STACKS = 32,
+	PROFILE_NET = 64,
 };
 
-#define PROFILE_NAMES "latency, io, locks, memory or stacks"
+#define PROFILE_NAMES "latency, io, net, locks, memory or stacks"
 
 struct added_event {
 	const char *system, *name;

@@ -186,6 +186,19 @@ static bool parse_userspace(const char *text, struct field_value *values,
 	       number_after(text, "reason ", 10, &values[0].number);
 }
 
+static bool parse_packet(const char *text, struct field_value *values, struct text_context *context)
+{
+	const char *name = text + strlen("dev=");
+
+	(void)context;
+	if (!starts_with(text, "dev="))
+		return false;
+	values[0].text = (struct piece_of_line){ name, strcspn(name, " ") };
+	return number_after(text, "queue_mapping=", 10, &values[1].number) &&
+	       number_after(text, " len=", 10, &values[2].number) &&
+	       number_after(text, "skbaddr=", 16, &values[3].number);
+}
+
 static bool parse_fpu(const char *text, struct field_value *values, struct text_context *context)
 {
 	(void)context;
@@ -206,6 +219,7 @@ static bool parse_wfx(const char *text, struct field_value *values, struct text_
 #define HEX(name, label) { name, FIELD_HEX, label }
 #define TASK(side) { side "comm", FIELD_COMM, NULL }, DECIMAL(side "pid", NULL), DECIMAL(side "prio", NULL)
 #define TIMER(time) { HEX("hrtimer", NULL), DECIMAL(time, NULL), HEX("function", NULL) }
+#define PACKET { { "name", FIELD_STRING, NULL }, DECIMAL("queue_mapping", NULL), DECIMAL("len", NULL), HEX("skbaddr", NULL) }
 #define REQUEST { DECIMAL("dev", NULL), DECIMAL("sector", NULL) }
 
 static const struct known_event known_events[] = {
@@ -243,6 +257,12 @@ static const struct known_event known_events[] = {
 	{ "hrtimer_expire_entry", parse_timer, TIMER("now") },
 	{ "block_rq_issue", parse_request, REQUEST },
 	{ "block_rq_complete", parse_request, REQUEST },
+	{ "net_dev_start_xmit", parse_packet, PACKET },
+	{ "netif_receive_skb_entry", parse_packet, PACKET },
+	{ "napi_gro_receive_entry", parse_packet, PACKET },
+	{ "consume_skb", NULL, { HEX("skbaddr", "skbaddr=") } },
+	{ "kfree_skb", NULL, { HEX("skbaddr", "skbaddr=") } },
+	{ "napi_poll", NULL, { DECIMAL("work", " work "), DECIMAL("budget", " budget ") } },
 	{ "contention_begin", parse_contention, { DECIMAL("flags", NULL) } },
 };
 /* clang-format on */

@@ -18,7 +18,9 @@ static int add_episode(void *context, const struct episode *episode)
 						 : analyzer->analysis->vms.at;
 	const struct thread *task = episode->kind == EPISODE_HELPER_WAIT ? NULL : episode->thread;
 
-	if (!result)
+	/* Nothing says where such an episode truly ends or begins. */
+	if (!result || (episode->is_unfinished && episode->kind != EPISODE_STALL &&
+			episode->kind != EPISODE_WAKEUP && episode->kind != EPISODE_INTERRUPTION))
 		return 0;
 	if (walk_episode(&analyzer->walk, episode) ||
 	    accounts_add(&analyzer->accounts, episode, &analyzer->walk.steps))

@@ -63,15 +63,16 @@ static bool is_unknown(struct claim *claim)
 					    : "kvm_entry, kvm_exit, sched_switch");
 }
 
+const struct row *const families[] = { spinning_rows, firmware_rows, throttling_rows, sharing_rows,
+				       memory_rows,   running_rows,  sleeping_rows,   NULL };
+
 static const struct row *find_row(struct claim *claim)
 {
-	static const struct row *const families[] = { spinning_rows, firmware_rows, throttling_rows,
-						      sharing_rows,  memory_rows,   running_rows,
-						      sleeping_rows };
+
 	static const struct row unknown = { .cause = &cause_unknown, STEP_UNKNOWN, clause_unknown };
 	int side = claim->is_guest ? GUEST : HOST;
 
-	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+	for (size_t i = 0; families[i]; i++) {
 		for (const struct row *row = families[i]; row->claims; row++) {
 			if (row->needs & claim->is->need && row->sides & side && row->claims(claim))
 				return row;

@@ -10,6 +10,7 @@ enum episode_kind {
 	EPISODE_WAKEUP, /* of a guest's task */
 	EPISODE_BLOCK,
 	EPISODE_SPAN,
+	EPISODE_PACKET,
 	EPISODE_INTERRUPTION, /* of a guest's real-time task that had got the CPU */
 	EPISODE_STALL, /* of a vCPU that wanted to run */
 	EPISODE_HELPER_WAIT, /* of another thread of a VM */
@@ -34,22 +35,28 @@ struct episode {
 	int name; /* of that task */
 	int cpu; /* on which it ends */
 	const struct vm *vm; /* or NULL */
-	bool is_realtime;
-	bool is_unfinished; /* the trace has no end of it */
+	bool is_realtime, is_outbound;
+	uint64_t drops; /* of packets that came while this was the oldest in its ring */
+	const char *doubt; /* about its start; or NULL */
+	bool is_unfinished; /* the trace has no end of it, or no start */
 
 	const struct replay_vcpu *vcpu; /* of a stall, or below its CPU */
 
 	/* These hold only while it is being handed over. */
 	const struct thread *thread;
 	int64_t walked_from; /* a stall comes with the whole of its vCPU's time out of the guest */
-	struct slice link; /* what completed a request; or a stall's labels */
+	struct slice link; /* what completed a request or brought a packet; or a stall's labels */
+	int64_t linked_until; /* its path leads through that link until then, and then through its
+				 task */
+	int32_t host_pid; /* that took an outbound packet, through which its path leads */
 };
 
-/* What the user asks about: the first three kinds. */
+/* What the user asks about: the first four kinds. */
 struct episode_query {
 	enum episode_kind kind;
 	const char *start_text, *end_text; /* of a span's markers */
 	size_t kept; /* how many of the worst */
+	const char *key; /* the name of what pairs a span's two ends; or NULL */
 };
 
 struct episode_search {
@@ -62,7 +69,7 @@ struct episode_search {
 	void *context;
 
 	/* Counts of markers and requests, when it has run. */
-	uint64_t unpaired, overlapping, lost_texts;
+	uint64_t unpaired, overlapping, keyless, lost_texts, drops;
 
 	/* The longest runs of a real-time task: where a stall would show, and where none could. */
 	int64_t longest_seen_run;

@@ -110,6 +110,9 @@ static int add_episode(void *context, const struct episode *episode)
 			explanation->unfinished = *episode;
 		return 0;
 	}
+	if (episode->drops > explanation->most_dropping.episode.drops &&
+	    take_walk(explainer, episode, &explanation->most_dropping))
+		return -1;
 	if (episode_least(episode) > episode_least(&explanation->most_proven))
 		explanation->most_proven = *episode;
 	if (episode_most(episode) > episode_most(&explanation->most_possible))
@@ -202,6 +205,8 @@ static int explain_absence(struct explanation *explanation)
 		[EPISODE_BLOCK] = "no block request of a guest; record with --profile io",
 		[EPISODE_SPAN] =
 			"no such pair of markers; write them to trace_marker, or record them and give them with --events",
+		[EPISODE_PACKET] =
+			"no packet between a tap and a guest; record both with --profile net. Those of vhost-user and of a passed-through device never reach the host's kernel",
 		[EPISODE_HOST_WAIT] = "no stall of a vCPU; record with tracesync record",
 	};
 	const struct filter *filter = &explanation->replay->filter;
@@ -239,15 +244,15 @@ static const char *find_blind_spot(const struct explanation *explanation)
 
 	for (size_t index = 0; index < replay->machines.count; index++) {
 		const struct vm *vm = replay->machines.at[index].vm;
-		bool has_episodes = kind == EPISODE_SPAN ||
+		bool has_episodes = kind == EPISODE_SPAN || kind == EPISODE_PACKET ||
 				    (kind >= EPISODE_STALL ? !index : vm && vm->selected);
 
 		if (!has_episodes || (vm && !vm->selected))
 			continue;
-		if (has_loss(replay, index) &&
-		    (kind != EPISODE_SPAN || explanation->most_possible.machine == index))
+		if (has_loss(replay, index) && (kind != EPISODE_SPAN || explanation->query.key ||
+						explanation->most_possible.machine == index))
 			return "events were lost, and with them perhaps a late one; record with a larger buffer (-b)";
-		if (kind != EPISODE_BLOCK && kind != EPISODE_SPAN &&
+		if (kind != EPISODE_BLOCK && kind != EPISODE_SPAN && kind != EPISODE_PACKET &&
 		    (!replay_has(replay, index, ROLE_SWITCH) ||
 		     !replay_was_recorded(replay, index, ROLE_WAKING, "sched_waking")))
 			return "a trace lacks the scheduler's events; record with -e sched_switch -e sched_waking";
@@ -274,15 +279,35 @@ static int add_notes(struct explanation *explanation, const struct episode_searc
 		explanation->most_possible = search->unseen_run;
 		explanation->most_possible.proven = search->unseen_run.time.max;
 	}
-	if (explanation->query.kind == EPISODE_SPAN && search->unpaired > 2)
-		ret |= note(notes, "%" PRIu64 " markers have no partner, and were left out",
-			    search->unpaired);
+	explanation->drops = search->drops;
+	if (explanation->most_dropping.shares.count)
+		ret |= note(notes,
+			    "%" PRIu64 " packets were dropped at a full ring, %" PRIu64
+			    " of them behind one that waited from %s. %s",
+			    search->drops, explanation->most_dropping.episode.drops,
+			    seconds_text(explanation->most_dropping.episode.time.min).text,
+			    episode_text(explanation->replay, &explanation->most_dropping).text);
+	else if (search->drops)
+		ret |= note(notes, "%" PRIu64 " packets were dropped on their way to a guest",
+			    search->drops);
+	if (search->keyless) {
+		explanation->blind_spot = "some markers lack the key";
+		ret |= note(notes, "%" PRIu64 " markers have no %s=, and were left out",
+			    search->keyless, explanation->query.key);
+	}
+	if (explanation->query.kind == EPISODE_SPAN && search->unpaired)
+		ret |= note(
+			notes, "%" PRIu64 " marker%s no partner%s", search->unpaired,
+			search->unpaired == 1 ? " has" : "s have",
+			explanation->query.key
+				? ""
+				: "; if spans overlap or change their task, pair them with --key");
 	if (search->overlapping)
 		ret |= note(
 			notes,
 			"%" PRIu64
-			" spans began while another of the same task was open, so each end was given to the latest; "
-			"record each request's markers from a thread of its own",
+			" spans began while another of the same task or key was open, so each end was given to the latest; "
+			"record an id in each marker, and pair them with --key",
 			search->overlapping);
 	if (search->lost_texts)
 		ret |= note(
@@ -294,7 +319,7 @@ static int add_notes(struct explanation *explanation, const struct episode_searc
 	if (span_width(unfinished->time) > explanation->all.max)
 		ret |= note(
 			notes,
-			"one of %s, from %s, has no end in the %s of trace after it, and may be the worst; record for longer",
+			"one of %s, from %s, lacks its start or its end for %s of the trace, and may be the worst; record for longer",
 			replay_name(explanation->replay, unfinished->name),
 			seconds_text(unfinished->time.min).text,
 			duration_text(span_width(unfinished->time), 0).text);
@@ -372,7 +397,9 @@ int explain_gate(struct explanation *explanation, int64_t limit_ns)
 			seconds_text(possible->time.max).text,
 			duration_text(episode_least(possible), 0).text,
 			duration_text(episode_most(possible), 0).text,
-			explanation->has_overlaps ? "record spans that do not overlap"
+			explanation->has_overlaps
+				? "record an id in each marker, and pair them with --key"
+			: possible->doubt ? possible->doubt
 			: possible->kind == EPISODE_INTERRUPTION
 				? "record the host throughout, with kvm_entry and kvm_exit"
 			: possible->machine && !explanation->replay->machines.at[possible->machine]
@@ -403,6 +430,7 @@ void explanation_free(struct explanation *explanation)
 		explained_free(explained);
 	vec_for_each(explained, &explanation->samples)
 		explained_free(explained);
+	explained_free(&explanation->most_dropping);
 	vec_free(&explanation->worst);
 	vec_free(&explanation->samples);
 	histogram_free(&explanation->all);

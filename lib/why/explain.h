@@ -22,6 +22,8 @@ struct explanation {
 	struct histogram all, realtime; /* lengths */
 	VEC(struct explained) worst; /* those of real-time tasks first */
 	VEC(struct explained) samples; /* chosen at random, with a fixed seed; only their shares */
+	uint64_t drops; /* of packets */
+	struct explained most_dropping; /* the packet behind which most were dropped */
 	struct episode most_proven, most_possible;
 	struct episode unfinished; /* the longest that the trace has no end of */
 	const char *blind_spot; /* why episodes may be missing altogether, or NULL */

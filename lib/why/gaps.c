@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* What the recording lacks, and what that leaves unknown. */
+#include <inttypes.h>
+
 #include "why/analysis.h"
 
 static int note_host_gaps(const struct replay *replay, notes_t *notes)
@@ -165,5 +167,11 @@ int analysis_note_gaps(struct analysis *analysis, const struct episode_search *s
 	vec_for_each(vm, &analysis->vms)
 		ret |= add_unknown(replay, vm) |
 		       (has_host ? note_guest_gaps(replay, vm, &analysis->notes) : 0);
+	if (search->drops)
+		ret |= note(
+			&analysis->notes,
+			"%" PRIu64
+			" packets were dropped on their way to a guest; tracesync explain --net says why",
+			search->drops);
 	return ret | note_unseen_episodes(search, &analysis->notes);
 }

@@ -32,13 +32,18 @@ enum rank {
 	RANK_ASKED,
 };
 
+static const enum episode_class classes[EPISODE_KINDS] = {
+	[EPISODE_WAKEUP] = CLASS_WAKEUP,     [EPISODE_INTERRUPTION] = CLASS_WAKEUP,
+	[EPISODE_BLOCK] = CLASS_BLOCK,	     [EPISODE_SPAN] = CLASS_SPAN,
+	[EPISODE_PACKET] = CLASS_PACKET,     [EPISODE_STALL] = CLASS_STALL,
+	[EPISODE_HELPER_WAIT] = CLASS_STALL, [EPISODE_HOST_WAIT] = CLASS_STALL,
+};
+
 void ledger_open(struct ledger *ledger, const struct replay *replay, const struct vm *vm,
 		 struct span span, enum episode_kind asked)
 {
 	*ledger = (struct ledger){ vm, span, parts_of(span),
-				   asked == EPISODE_BLOCK  ? CLASS_BLOCK
-				   : asked == EPISODE_SPAN ? CLASS_SPAN
-							   : CLASSES,
+				   asked == EPISODE_WAKEUP ? CLASSES : classes[asked],
 				   .has_task_filter = replay->filter.task };
 }
 
@@ -62,11 +67,7 @@ static bool is_stall(const struct episode *episode)
 
 static enum episode_class class_of(const struct episode *episode)
 {
-	if (is_stall(episode))
-		return CLASS_STALL;
-	if (episode->kind == EPISODE_BLOCK || episode->kind == EPISODE_SPAN)
-		return episode->kind == EPISODE_BLOCK ? CLASS_BLOCK : CLASS_SPAN;
-	return episode->is_realtime ? CLASS_REALTIME : CLASS_WAKEUP;
+	return episode->is_realtime && !is_stall(episode) ? CLASS_REALTIME : classes[episode->kind];
 }
 
 /* The vCPUs take turns at holding a lock, so all its waits make one finding. */

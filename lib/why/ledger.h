@@ -15,6 +15,7 @@ enum episode_class {
 	CLASS_WAKEUP, /* the others */
 	CLASS_BLOCK,
 	CLASS_SPAN,
+	CLASS_PACKET,
 	CLASS_STALL,
 	CLASSES,
 };

@@ -317,8 +317,10 @@ static const struct slice *plain_phase(const struct replay *replay, const struct
 
 static int walk_anew(struct walk *walk, const struct episode *episode)
 {
-	struct situation at = { episode->time, episode->machine, episode->cpu, NEED_TO_RUN_ON,
-				.thread = episode->thread };
+	struct situation at = {
+		episode->time,	episode->machine,	   episode->cpu,
+		NEED_TO_RUN_ON, .thread = episode->thread, .doubt = episode->doubt
+	};
 	int ret;
 
 	walk->visits.count = walk->steps.count = 0;
@@ -327,10 +329,15 @@ static int walk_anew(struct walk *walk, const struct episode *episode)
 		at.vcpu = episode->vcpu;
 		at.labels = episode->link.flags;
 		ret = look_at_vcpu(walk, &at);
-	} else if (episode->kind == EPISODE_BLOCK) {
+	} else if (episode->is_outbound) {
+		at.own = &(struct slice){ .prio = PRIO_UNKNOWN, .link = LINK_THREAD };
+		ret = follow(walk, &at, 0, episode->host_pid);
+	} else if (episode->link.link) {
+		at.time.min = episode->linked_until;
+		ret = visit(walk, look_at_thread, &at);
+		at.time = (struct span){ episode->time.min, episode->linked_until };
 		at.own = &episode->link;
-
-		ret = look_at_sleep(walk, &at);
+		ret = ret ?: look_at_sleep(walk, &at);
 	} else {
 		/* What has no task, like a line of a log, is followed on its CPU. */
 		ret = episode->task.pid > 0 ? look_at_thread(walk, &at) : look_at_cpu(walk, &at);

@@ -255,9 +255,9 @@ static void explain_all(struct replay *replay)
 {
 	static struct explanation explanation;
 
-	for (enum episode_kind kind = EPISODE_WAKEUP; kind <= EPISODE_SPAN; kind++) {
+	for (enum episode_kind kind = EPISODE_WAKEUP; kind <= EPISODE_PACKET; kind++) {
 		int ret = explain(&explanation, replay, NULL,
-				  &(struct episode_query){ kind, "a", "b", 1 });
+				  &(struct episode_query){ kind, "a", "b", .kept = 1 });
 
 		for (size_t i = 0; !ret && i < explanation.worst.count; i++) {
 			int64_t left = span_width(explanation.worst.at[i].episode.time);

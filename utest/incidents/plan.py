@@ -135,7 +135,8 @@ def draw(seed: int) -> Incident:
     kind = injections[0].kind
     is_fifo = random.random() < 0.5 if kind.is_fifo is None else kind.is_fifo
     # A FIFO vCPU that polls would starve the VMM's threads, which the victim's job may need.
-    is_fifo &= kind.work == "none" or boot.idling != "polling"
+    # Two would starve each other for good, since the lab's host has one CPU.
+    is_fifo &= (kind.work == "none" and boot.vcpus == 1) or boot.idling != "polling"
     may_be_alone = all(each.kind.shows_on_host or each.kind is CONTROL for each in injections)
     # A busy task of the host's is a real cause for a fair vCPU, and no decoy.
     decoys = ["busy guest", "foreign quota", "interrupts"] + ["busy host"] * is_fifo + ["neighbour"] * bool(boot.neighbour_name)

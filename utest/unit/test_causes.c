@@ -2,6 +2,7 @@
 /* Each row of the causes, in a few scripted events, with exits of 1 us and of 40 us. */
 #include "harness.h"
 #include "scene.h"
+#include "why/causes/claim.h"
 
 #define CYCLES 20
 
@@ -185,7 +186,7 @@ static void play(const struct scripted *scripted, int64_t exit_ns, const char *l
 	}
 	scene_play(&scene, "G; ~idle; H; exit HLT; ~idle");
 	scene_study(&scene, scripted->facts,
-		    (struct episode_query){ scripted->kind, "begin", "end", 1 });
+		    (struct episode_query){ scripted->kind, "begin", "end", .kept = 1 });
 }
 
 static bool is_right(const struct scripted *scripted, const char *command, const struct step *step,
@@ -203,8 +204,26 @@ static bool is_right(const struct scripted *scripted, const char *command, const
 	return false;
 }
 
+/* So that no row can be disabled, or added, unnoticed. test_findings and test_requests have the
+ * other two. */
+static void assert_all_rows_led(const char *const *clauses)
+{
+	for (const struct row *const *family = families; *family; family++) {
+		for (const struct row *row = *family; row->claims; row++) {
+			bool has_led = !strcmp(row->cause->name, "halt polling") ||
+				       !strcmp(row->clause, "the guest ran");
+
+			for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+				has_led |= clauses[i] == row->clause;
+			if (!has_led)
+				abandon("no case has '%s'", row->clause);
+		}
+	}
+}
+
 static void check_cases(int64_t exit_ns)
 {
+	const char *clauses[ARRAY_SIZE(cases)];
 	bool are_right = true;
 
 	for (const struct scripted *scripted = cases; scripted < cases + ARRAY_SIZE(cases);
@@ -220,6 +239,7 @@ static void check_cases(int64_t exit_ns)
 		are_right &=
 			is_right(scripted, "explain", &worst->shares.at->step,
 				 worst->shares.at->total, episode_text(&scene.replay, worst).text);
+		clauses[scripted - cases] = worst->shares.at->step.clause;
 		left = span_width(worst->episode.time);
 		vec_for_each(step, &worst->steps)
 			left -= span_width(step->time);
@@ -232,6 +252,7 @@ static void check_cases(int64_t exit_ns)
 		scene_close(&scene);
 	}
 	assert_true(are_right);
+	assert_all_rows_led(clauses);
 }
 
 TEST(each_cause_is_found_with_fast_exits)

@@ -51,9 +51,12 @@ struct row {
 	const char *clause, *remedy;
 };
 
-/* In the order in which they are tried. Each ends with a zeroed row. */
+/* Each ends with a zeroed row. */
 extern const struct row spinning_rows[], firmware_rows[], throttling_rows[], sharing_rows[],
 	memory_rows[], running_rows[], sleeping_rows[];
+
+/* Those, in the order in which they are tried; then NULL. */
+extern const struct row *const families[];
 
 /* The causes that several files have rows for. */
 extern const struct cause host_task, guest_task, own_vmm, storage;
