@@ -34,7 +34,7 @@ static const struct event_row {
 	INTERRUPT("softirq", ROLE_SOFTIRQ_ENTRY, ROLE_SOFTIRQ_EXIT, "vec"),
 	{ "cpu_idle", ROLE_IDLE, IN_HOST, NULL, { "state" } },
 	{ "hrtimer_expire_entry", ROLE_TIMER, IN_BOTH, NULL, { "function", "hrtimer", "now" } },
-	{ "hrtimer_start", ROLE_TIMER_START, IN_BOTH, NULL, { "hrtimer", "expires", "function" } },
+	{ "hrtimer_start", ROLE_TIMER_START, IN_BOTH, NULL, { "hrtimer", "expires", "function", "softexpires" } },
 	{ "block_rq_issue", ROLE_BLOCK_ISSUE, IN_BOTH, "block_rq_complete", { "dev", "sector" } },
 	{ "block_rq_complete", ROLE_BLOCK_COMPLETE, IN_BOTH, NULL, { "dev", "sector" } },
 	{ "print", ROLE_MARKER, IN_BOTH, NULL, { "buf" } },

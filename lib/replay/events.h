@@ -35,7 +35,7 @@ enum event_role {
 	ROLE_NMI, /* nanoseconds */
 	ROLE_IDLE, /* state */
 	ROLE_TIMER, /* function, timer, nanoseconds now */
-	ROLE_TIMER_START, /* timer, nanoseconds due, function */
+	ROLE_TIMER_START, /* timer, nanoseconds due, function, the earliest nanoseconds */
 	ROLE_BLOCK_ISSUE, /* device, sector */
 	ROLE_BLOCK_COMPLETE, /* likewise */
 	ROLE_MARKER, /* text */

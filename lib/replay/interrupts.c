@@ -214,11 +214,19 @@ int on_timer_start(struct replay *replay, const struct event_kind *kind, const s
 	if (!timer)
 		return -1;
 	*timer = (struct timer){ time_clamp((int64_t)event_field(kind, cursor, 1)), replay->time,
-				 NO_PID };
+				 0 };
+	if (event_field(kind, cursor, 3))
+		timer->slack_ns = MAX(
+			timer->expires_ns - time_clamp((int64_t)event_field(kind, cursor, 3)), 0);
 	if (thread && function_is(machine, FUNCTION_SLEEP_TIMER, FUNCTION_SLEEP_TIMER + 1,
 				  event_field(kind, cursor, 2))) {
 		thread->has_sleep_timer = true;
-		timer->pid = pid;
+		/* A sleep that a stop or the freezer broke off starts again, and is due when it was
+		 * before. */
+		timer->started = timer->expires_ns == thread->sleep_timer.expires_ns
+					 ? thread->sleep_timer.started
+					 : timer->started;
+		thread->sleep_timer = *timer;
 	}
 	return 0;
 }
@@ -242,6 +250,7 @@ static void link_timer(struct replay *replay, const struct lane *lane, struct ti
 	history->timer_due = time_clamp(MAX(
 		history->batch.time - MAX((wide_t)now_ns - timer->expires_ns, 0), timer->started));
 	history->timer_started = timer->started;
+	history->timer_slack = timer->slack_ns;
 	timer->expires_ns = 0;
 }
 

@@ -221,7 +221,12 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct
 	struct wakeup wakeup = { now, now, now, now };
 
 	if (link->link == LINK_TIMER) {
-		wakeup = (struct wakeup){ link->due, link->due, link->due, history->timer_started };
+		/* A task's own clock counts its timer's slack as late. Every daemon has much, and
+		 * means to. */
+		int64_t slack = replay->filter.task ? history->timer_slack : 0;
+
+		wakeup = (struct wakeup){ link->due - slack, link->due, link->due,
+					  history->timer_started };
 	} else if (link->link != LINK_THREAD && history->link_proven != TIME_LIMIT) {
 		wakeup = (struct wakeup){ link->due, link->due,
 					  link->link == LINK_INJECTION ? history->link_proven : now,

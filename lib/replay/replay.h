@@ -60,7 +60,7 @@ struct cpu_history {
 		int64_t now_ns, time;
 	} batch; /* of timers that one interrupt runs: the clock's reading, and its first expiry */
 	bool is_after_expiry; /* so a wakeup is that timer's */
-	int64_t timer_due, timer_started;
+	int64_t timer_due, timer_started, timer_slack;
 	bool lacks_pages; /* by the kernel's count of its events */
 };
 
@@ -84,6 +84,12 @@ enum thread_state {
 	THREAD_SLEEPING,
 };
 
+struct timer {
+	int64_t expires_ns; /* in its own clock; 0 once it has expired */
+	int64_t started;
+	int64_t slack_ns; /* by which it may fire sooner */
+};
+
 /* A thread of the host or of a guest, other than the idle tasks. */
 struct thread {
 	struct task task;
@@ -103,6 +109,7 @@ struct thread {
 	struct track stacks; /* each slice's detail is a position among the machine's */
 	enum reason reason; /* of what it does now */
 	enum reason sleep_reason; /* of a sleep that follows at once */
+	struct timer sleep_timer; /* its latest */
 	bool is_unfreezing;
 	bool has_sleep_timer; /* it has started one in this run, so it is on its way to sleep */
 	int prio;
@@ -204,11 +211,7 @@ struct replay_machine {
 	struct event_kinds kinds;
 	VEC(struct cpu_state) cpus;
 	VEC(struct cpu_history) histories; /* for each CPU */
-	VEC(struct timer {
-		int64_t expires_ns; /* in its own clock; 0 once it has expired */
-		int64_t started;
-		int32_t pid; /* that sleeps on it, or NO_PID */
-	}) timers;
+	VEC(struct timer) timers;
 	struct index timer_by_address;
 	struct dat_symbol functions[FUNCTIONS];
 	bool has_symbols; /* of the functions that spin */

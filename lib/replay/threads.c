@@ -345,7 +345,7 @@ static int end_sleep(struct replay *replay, const struct lane *lane, struct thre
 		link.reason = REASON_NONE;
 	link.pid = link.reason == REASON_STOPPED ? sleep->pid : link.pid;
 	/* A task that the kernel put to sleep for its memory's sake was late from then on. */
-	if (lane->tag && link.reason && sleep)
+	if (lane->tag && link.reason && link.reason != REASON_STOPPED && sleep)
 		thread->wakeup = (struct wakeup){ link.start, link.start, link.start, link.start };
 	if (sleep)
 		*sleep = link;

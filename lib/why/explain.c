@@ -23,10 +23,12 @@ static void explained_free(struct explained *explained)
 	vec_free(&explained->shares);
 }
 
-static bool is_worse(const struct episode *a, const struct episode *b)
+/* The one task that was asked about may not be real-time all the time. */
+static bool is_worse(const struct replay *replay, const struct episode *a, const struct episode *b)
 {
-	return a->is_realtime != b->is_realtime ? a->is_realtime
-						: span_width(a->time) > span_width(b->time);
+	return a->is_realtime != b->is_realtime && !replay->filter.task
+		       ? a->is_realtime
+		       : span_width(a->time) > span_width(b->time);
 }
 
 /* The walk's memory becomes the episode's. One of no length has one unknown step of no length. */
@@ -59,13 +61,15 @@ static int keep_if_worst(struct explainer *explainer, const struct episode *epis
 	size_t at = MIN(explanation->worst.count, explanation->query.kept - 1);
 	struct explained kept;
 
-	if (at < explanation->worst.count && !is_worse(episode, &explanation->worst.at[at].episode))
+	if (at < explanation->worst.count &&
+	    !is_worse(explanation->replay, episode, &explanation->worst.at[at].episode))
 		return 0;
 	if (vec_extend(&explanation->worst, at + 1) ||
 	    take_walk(explainer, episode, &explanation->worst.at[at]))
 		return -1;
 	for (kept = explanation->worst.at[at];
-	     at && is_worse(episode, &explanation->worst.at[at - 1].episode); at--)
+	     at && is_worse(explanation->replay, episode, &explanation->worst.at[at - 1].episode);
+	     at--)
 		explanation->worst.at[at] = explanation->worst.at[at - 1];
 	explanation->worst.at[at] = kept;
 	return 0;
@@ -377,6 +381,24 @@ int explain(struct explanation *explanation, struct replay *replay, struct event
 	return 0;
 }
 
+static const char *how_to_narrow(const struct explanation *explanation,
+				 const struct episode *episode)
+{
+	if (explanation->has_overlaps)
+		return "record an id in each marker, and pair them with --key";
+	if (episode->doubt)
+		return episode->doubt;
+	if (episode->kind == EPISODE_INTERRUPTION)
+		return "record the host throughout, with kvm_entry and kvm_exit";
+	if (episode->kind != EPISODE_WAKEUP)
+		return "record the guest too, with tracesync record -A";
+	if (!explanation->replay->machines.at[episode->machine].shows_timers)
+		return "record the guest's timers, as tracesync record -A does";
+	return explanation->replay->filter.task
+		       ? "its timer may have slack, so record it with less of that (PR_SET_TIMERSLACK)"
+		       : "choose a task with --task, and record for longer than it sleeps";
+}
+
 int explain_gate(struct explanation *explanation, int64_t limit_ns)
 {
 	const struct episode *possible = &explanation->most_possible;
@@ -397,15 +419,7 @@ int explain_gate(struct explanation *explanation, int64_t limit_ns)
 			seconds_text(possible->time.max).text,
 			duration_text(episode_least(possible), 0).text,
 			duration_text(episode_most(possible), 0).text,
-			explanation->has_overlaps
-				? "record an id in each marker, and pair them with --key"
-			: possible->doubt ? possible->doubt
-			: possible->kind == EPISODE_INTERRUPTION
-				? "record the host throughout, with kvm_entry and kvm_exit"
-			: possible->machine && !explanation->replay->machines.at[possible->machine]
-							.shows_timers
-				? "record the guest's timers, as tracesync record -A does"
-				: "record with --profile latency, or choose a task with --task");
+			how_to_narrow(explanation, possible));
 	else
 		ret = note(&explanation->notes, "the limit cannot be vouched for: %s",
 			   explanation->blind_spot);

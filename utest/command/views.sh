@@ -79,7 +79,7 @@ fresh table=1 has_sched_events=0
 expect "without sched events it says what to record" gives 0 "record the host with -e sched_switch" analyze
 fresh has_kvm_events=0
 rm trace-g0.dat
-expect "without KVM events too" gives 2 "record the host with -e kvm_entry -e kvm_exit" analyze
+expect "without KVM events, the waits for a CPU still show" gives 0 "record the host with -e kvm_entry -e kvm_exit" analyze
 fresh table=1 has_conversion=0
 expect "a time may be in the cycles that trace-cmd shows" answers '[.events[].time_ns] | length > 3 and
 	min > 1000090000000 and max < 1000110000000' report --around 3000300000000 --within 2ms
@@ -105,3 +105,17 @@ for case in "step=2 step_us=5000" quiet_cpu_events=2; do
 	tracesync sync >/dev/null
 	expect "with $case, a viewer says that some times are not proven" gives 0 "some times are not proven" analyze
 done
+
+# Three VMs on a host alone. The first had a vCPU plugged in during the recording.
+cd "$(mktemp -d -p "${scratch:?}")" && cp "${top:?}"/utest/data/facts/* .
+for vm in web-prod:3 db,1:4 edge:5; do
+	expect "the stored facts give ${vm%:*} its name and its threads" answers \
+		"[.guests[] | select(.name == \"${vm%:*}\").cpus[].host_tid] == [$(cut -d ' ' -f 1 "truth-${vm#*:}" | paste -s -d ,)]" analyze
+done
+expect "--guest takes a VM's PID" answers '[.guests[].name] == ["edge"]' analyze --guest "$(cat edge-pid)"
+expect "analyze says where and when it was recorded" gives 0 "^Recorded on .*, Linux 6.1.* until 2026-" analyze
+expect "and has a line for each VM" gives 0 "^edge +host task: backup" analyze
+expect "explain takes a VM's stalls" answers '.episodes[0] | .kind == "stall" and .vm == "edge" and .name == "backup" and .certain' explain --guest edge
+expect "lost time is written as folded stacks" gives 0 "^Wrote" export -o lost.folded
+expect "with the VM, the cause and the nanoseconds" grep -qE '^edge;host task: backup 19[0-9]{6}$' lost.folded
+expect "and such a file can be replaced" gives 0 "^Wrote" export -o lost.folded

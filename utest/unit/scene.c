@@ -82,11 +82,12 @@ static void begin_handler(struct scene *scene, const char *entry, const char *na
 
 static void play_timer(struct scene *scene, const char *word)
 {
-	if (!strcmp(word, "sleep")) {
+	if (!strcmp(word, "sleep") || !strcmp(word, "again")) {
 		/* Event order can align the two traces only if they are not too regular. */
-		scene->due_ns =
-			scene->now_ns +
-			(PERIOD_EXITS + rand_r(&scene->seed) % PERIOD_EXITS) * scene->exit_ns;
+		if (!strcmp(word, "sleep"))
+			scene->due_ns = scene->now_ns +
+					(PERIOD_EXITS + rand_r(&scene->seed) % PERIOD_EXITS) *
+						scene->exit_ns;
 		say(scene,
 		    "hrtimer_start: hrtimer=0xffffc90000a0be00 function=hrtimer_wakeup expires=%" PRId64
 		    " softexpires=%" PRId64 " mode=ABS",

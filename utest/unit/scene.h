@@ -9,6 +9,7 @@
  * enter irq NAME, softirq, tick, callback; return     a handler begins; the latest ends sleep; due;
  * expire    the task starts its timer; time passes until it is due; it fires spike SPIKE_EXITS
  * exits' time passes
+ *   again              the task starts the same timer again
  *   @EVENT: FIELDS     any other event
  */
 #ifndef UTEST_UNIT_SCENE_H

@@ -131,6 +131,8 @@ static const struct scripted {
 	{ "guest task", "batch held the CPU with preemption off", true, .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch",
 	  .parts[GUEST_SWITCH] = "G; spike; >servo" },
 	{ "guest task", "batch had interrupts off", true, .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
+	{ "guest task", "servo was stopped by a signal", true,
+	  .parts[WORK] = "G; sleep; ^app; due; spike; wake servo; ~servo; again; tick; expire; wake servo; return" },
 	{ "guest task", "on its way out of idle", true, .parts[GUEST_SWITCH] = "G; spike; >servo" },
 	{ "guest task", "fair server let the guest task batch", true, .parts[WORK] = "G; >batch; spike; >servo",
 	  .facts = "snapshot\tweb\nmachine\t\tkernel=6.12.0\n" },
@@ -277,6 +279,17 @@ TEST(in_a_quiet_recording_nothing_stands_out)
 	}
 }
 
+TEST(a_stop_within_a_sleep_delays_nobody)
+{
+	play(
+		&(struct scripted){
+			.parts[GO_TO_SLEEP] =
+				"G; sleep; ^app; spike; wake servo; ~servo; again; ~idle" },
+		NS_PER_US, NULL);
+	assert_int_equal(explain_gate(&scene.explanation, 3 * NS_PER_US), GATE_PASSES);
+	scene_close(&scene);
+}
+
 TEST(a_halt_goes_on_after_a_kick)
 {
 	static const char *const kicks[] = {
@@ -327,6 +340,7 @@ int main(void)
 	return RUN_TESTS(CASE(each_cause_is_found_with_fast_exits),
 			 CASE(each_cause_is_found_with_slow_exits),
 			 CASE(in_a_quiet_recording_nothing_stands_out),
+			 CASE(a_stop_within_a_sleep_delays_nobody),
 			 CASE(a_halt_goes_on_after_a_kick),
 			 CASE(without_the_guests_timers_a_gate_cannot_pass),
 			 CASE(without_the_guests_interrupts_no_bystander_is_certain),

@@ -35,6 +35,12 @@ static bool is_paused(struct claim *claim)
 		     waker && waker->task.pid > 0 && !waker->owner ? "the freezer" : "the VMM");
 }
 
+static bool is_stopped_in_guest(struct claim *claim)
+{
+	return claim->is->own && claim->is->own->reason == REASON_STOPPED &&
+	       named_by(claim, claim->is->thread->name);
+}
+
 static bool holds_lock(struct claim *claim)
 {
 	const struct situation *is = claim->is;
@@ -94,7 +100,9 @@ static bool sleeps(struct claim *claim)
 	if (!is_asleep(claim->is) || !claim->is->own->link)
 		return false;
 	doubt_if(claim, true,
-		 "record the guest's timers with --profile latency, and the device's own events");
+		 claim->replay->machines.at[claim->is->machine].shows_timers
+			 ? "record with --profile io,net,memory, which shows what it may wait for"
+			 : "record the guest's timers, as tracesync record -A does");
 	return named_by(claim, claim->is->thread->name);
 }
 
@@ -142,6 +150,8 @@ const struct row sleeping_rows[] = {
 	  .clause = "the request was served by the host's %s" },
 	{ HOST, NEED_NOTHING, delays_request, &storage, AS_SEEN,
 	  .clause = "the request waited for %s" },
+	{ GUEST, NEED_NOTHING, is_stopped_in_guest, &guest_task, AS_SEEN,
+	  .clause = "the guest task %s was stopped by a signal", "look for a debugger or job control in the guest" },
 	{ GUEST, NEED_NOTHING, awaits_device, &storage, AS_SEEN,
 	  .clause = "the request waited for %s" },
 	{ HOST, NEED_NOTHING, sleeps_by_choice, &host_task, AS_SEEN,
