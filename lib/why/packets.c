@@ -287,6 +287,21 @@ static int see_poll(struct episode_finder *finder, size_t machine, int cpu, int3
 	return ret;
 }
 
+/* An interrupt on top of the poll wakes no reader of its packets, and the kernel's workers read
+ * none. */
+static int see_guest_waking(struct episode_finder *finder, const struct event_kind *kind,
+			    const struct lane *lane)
+{
+	const struct thread *woken = replay_describe(finder->replay, lane->tag,
+						     (int32_t)event_field(kind, &lane->cursor, 0));
+	const char *name = woken ? replay_name(finder->replay, woken->name) : NULL;
+
+	if (!woken || woken->task.pid <= 0 || event_is_in_hardirq(&lane->cursor.event) ||
+	    starts_with(name, "kworker/") || starts_with(name, "ksoftirqd/"))
+		return woken ? 0 : -1;
+	return see_poll(finder, lane->tag, (int)lane->cursor.cpu, woken->task.pid);
+}
+
 int packets_see_reader(struct episode_finder *finder, size_t machine, const struct thread *thread)
 {
 	size_t kept = 0;
@@ -346,12 +361,10 @@ int packets_see(struct episode_finder *finder, const struct event_kind *kind,
 		ret = see_freed(finder, kind, lane);
 	else if (kind->role == ROLE_WAKING && !lane->tag)
 		ret = follows_send ? see_host_waking(finder, kind, lane) : 0;
-	else if (lane->tag && (kind->role == ROLE_WAKING || kind->role == ROLE_SOFTIRQ_EXIT ||
-			       kind->role == ROLE_SWITCH))
-		ret = see_poll(finder, lane->tag, cpu,
-			       kind->role == ROLE_WAKING
-				       ? (int32_t)event_field(kind, &lane->cursor, 0)
-				       : 0);
+	else if (kind->role == ROLE_WAKING)
+		ret = see_guest_waking(finder, kind, lane);
+	else if (lane->tag && (kind->role == ROLE_SOFTIRQ_EXIT || kind->role == ROLE_SWITCH))
+		ret = see_poll(finder, lane->tag, cpu, 0);
 	else if (kind->role == ROLE_POLL &&
 		 event_field(kind, &lane->cursor, 0) < event_field(kind, &lane->cursor, 1))
 		see_empty_queue(finder, lane);

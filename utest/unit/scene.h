@@ -3,14 +3,15 @@
  * A host and its guest as a text trace, from a few words for each event. Words are separated by
  * semicolons, and each takes a quarter of an exit's time:
  *
- *   H, H1, G, G1       go on on that CPU of the host or the guest
- *   >NAME, ~NAME, !NAME, ^NAME   switch to that task; the last is preempted, sleeps, blocks or
- * stops =NAME              that task runs, and the switch to it is missing wake NAME; exit REASON;
- * enter irq NAME, softirq, tick, callback; return     a handler begins; the latest ends sleep; due;
- * expire    the task starts its timer; time passes until it is due; it fires spike SPIKE_EXITS
- * exits' time passes
- *   again              the task starts the same timer again
- *   @EVENT: FIELDS     any other event
+ * - H, H1, G, G1: go on on that CPU of the host or the guest.
+ * - >NAME, ~NAME, !NAME, ^NAME: switch to that task. The last is preempted, sleeps, blocks or
+ * stops.
+ * - =NAME: that task runs, and the switch to it is missing.
+ * - wake NAME, exit REASON, enter.
+ * - irq NAME, softirq, tick, callback: a handler begins. return: the latest ends.
+ * - sleep, again: the task starts a new timer, or the same one. due: its time comes. expire.
+ * - spike: the time of SPIKE_EXITS exits passes.
+ * - @EVENT: FIELDS: any other event.
  */
 #ifndef UTEST_UNIT_SCENE_H
 #define UTEST_UNIT_SCENE_H

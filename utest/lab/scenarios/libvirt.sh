@@ -6,7 +6,7 @@
 # shellcheck disable=SC2034
 counted=1
 # shellcheck disable=SC2034
-extras=libvirt
+extras=libvirt counted=1
 
 domain() {
 	cat <<-XML
@@ -21,7 +21,7 @@ domain() {
 		    <initrd>/guest.cpio</initrd>
 		    <cmdline>${guest_console:?} quiet mitigations=off panic=-1 cryptomgr.notests</cmdline>
 		  </os>
-		  <features><acpi/></features>
+		  <features><acpi/><apic eoi='off'/></features>
 		  <cpu mode='host-passthrough'/>
 		  <devices>
 		    <emulator>/usr/bin/qemu-system-x86_64</emulator>
@@ -58,8 +58,8 @@ inside() {
 	cp /run/libvirt/qemu/web-prod.pid /tmp/guest3.pid
 	without_symbols 3
 	agent_start 3
-	recording quota tracesync record -A web-prod sh -c ". /host.sh; virsh schedinfo web-prod --set vcpu_quota=10000 >/dev/null
-		in_guest 3 'lab-incident batch hog 200 0 & lab-incident audio play 1000 300'"
+	virsh schedinfo web-prod --set vcpu_quota=10000
+	recording quota tracesync record -A web-prod sh -c ". /host.sh; in_guest 3 'lab-incident batch hog 100 0'"
 	virsh destroy web-prod
 }
 

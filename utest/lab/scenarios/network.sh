@@ -33,10 +33,12 @@ shown_round_trips() {
 		($all[. + 1].start_ns + $all[. + 1].duration_ns - $all[.].start_ns) / 1000'
 }
 
-# The share in percent of the round trips that agree to within 10 % or 10 us.
+# The rest of a round trip is ping's own way through the host, which is the same each time. This is
+# the share in percent of the round trips whose rest is positive, and within 10 % or 10 us of the median.
 agreeing() {
-	paste <(shown_round_trips "$1") "$1/round-trips" | tee "$1/both" | awk '
-		{ off = $2 * 1000 - $1; good += off >= -1 && (off <= 10 || off <= $2 * 100) } END { print int(100 * good / NR) }'
+	paste <(shown_round_trips "$1") "$1/round-trips" | awk '{ print $2 - $1 / 1000, $2 }' >"$1/rests"
+	awk -v usual="$(median_us "$1/rests")" '{ off = $1 * 1000 - usual; off = off < 0 ? -off : off
+		good += $1 > 0 && (off <= 10 || off <= $2 * 100) } END { print int(100 * good / NR) }' "$1/rests"
 }
 
 median_us() {
@@ -45,7 +47,7 @@ median_us() {
 
 judge() {
 	echo "A round trip takes $(median_us untraced) us untraced, and $(median_us quiet/round-trips) us with the profile."
-	expect "the packets account for ping's round trips" test "$(agreeing quiet)" -ge 99
+	expect "the packets account for ping's round trips, but for its own time" test "$(agreeing quiet)" -ge 99
 	tracesync explain --net --json starved/trace.dat >starved/explanation.json
 	expect "a starved vhost thread is named, with the hog and the size" json_holds starved/explanation.json ".episodes[0] |
 		.name == \"backup\" and .certain and (.duration_ns / 1e6 / $(sort -n starved/round-trips | tail -n 1) - 1 | fabs) < 0.15 and
