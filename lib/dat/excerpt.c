@@ -286,7 +286,8 @@ static int put_symbols(const struct index *addresses, const char *text, struct w
 	symbol_lines_t symbols = { 0 };
 	int ret = list_symbols(text, &symbols);
 
-	index_for_each(slot, addresses) use_symbol(&symbols, slot->key);
+	index_for_each(slot, addresses)
+		use_symbol(&symbols, slot->key);
 	vec_for_each(symbol, &symbols) {
 		char end[64];
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "dat/layout.h"
 
-int walk_skip(struct walk *walk, uint64_t size)
+int walk_skip(struct header_walk *walk, uint64_t size)
 {
 	if (walk->failed)
 		return -1;
@@ -18,21 +18,21 @@ int walk_skip(struct walk *walk, uint64_t size)
 	return 0;
 }
 
-int walk_bytes(struct walk *walk, void *data, size_t size)
+int walk_bytes(struct header_walk *walk, void *data, size_t size)
 {
 	walk->failed =
 		walk_skip(walk, size) || read_at(walk->file->fd, data, size, walk->offset - size);
 	return walk->failed ? -1 : 0;
 }
 
-uint64_t walk_uint(struct walk *walk, unsigned int size)
+uint64_t walk_uint(struct header_walk *walk, unsigned int size)
 {
 	uint8_t bytes[8];
 
 	return walk_bytes(walk, bytes, size) ? 0 : load_uint(bytes, size, walk->file->big_endian);
 }
 
-int walk_string(struct walk *walk, char *string, size_t size)
+int walk_string(struct header_walk *walk, char *string, size_t size)
 {
 	for (size_t i = 0; i < size; i++) {
 		if (walk_bytes(walk, &string[i], 1))
@@ -79,7 +79,7 @@ void dat_clock_in_use(const char *text, size_t length, char clock[CLOCK_NAME_MAX
 
 uint8_t *dat_load_extent(const struct dat_file *file, struct dat_extent extent, size_t limit)
 {
-	struct walk walk = { file, extent.offset, false };
+	struct header_walk walk = { file, extent.offset, false };
 	uint8_t *data;
 
 	if (extent.size > limit) {

@@ -37,7 +37,7 @@ static int read_commit_size(struct dat_file *file)
 static int read_header(struct dat_file *file)
 {
 	char magic[sizeof(DAT_MAGIC) - 1], version[16];
-	struct walk walk = { .file = file };
+	struct header_walk walk = { .file = file };
 	struct stat status;
 
 	if (fstat(file->fd, &status))

@@ -27,7 +27,7 @@ static int add_word(struct dat_patch *patch, uint64_t offset, uint64_t value)
 static uint64_t step_sections(const struct dat_file *file, uint64_t offset, bool options_only)
 {
 	for (int count = 0; count < SECTIONS_MAX; count++) {
-		struct walk walk = { file, offset, false };
+		struct header_walk walk = { file, offset, false };
 		uint16_t id = walk_uint(&walk, 2);
 
 		walk_skip(&walk, 6);
@@ -125,7 +125,7 @@ static uint64_t v6_tail_offset(const struct dat_file *file)
 static int move_v6_table(const struct dat_file *file, uint64_t old_offset, uint64_t new_offset,
 			 uint64_t move, struct dat_patch *patch)
 {
-	struct walk walk = { file, old_offset, false };
+	struct header_walk walk = { file, old_offset, false };
 
 	for (uint64_t cpu = 0; cpu < file->cpu_count; cpu++) {
 		uint64_t offset = walk_uint(&walk, 8);

@@ -8,12 +8,12 @@
 #define MARK_SIZE 10
 #define FORMATS_MAX 100000
 
-static void skip_blob(struct walk *walk, unsigned int size_bytes)
+static void skip_blob(struct header_walk *walk, unsigned int size_bytes)
 {
 	walk_skip(walk, walk_uint(walk, size_bytes));
 }
 
-static uint32_t walk_format_count(struct walk *walk, uint32_t *total)
+static uint32_t walk_format_count(struct header_walk *walk, uint32_t *total)
 {
 	uint32_t count = walk_uint(walk, 4);
 
@@ -26,13 +26,13 @@ static uint32_t walk_format_count(struct walk *walk, uint32_t *total)
 	return count;
 }
 
-static void skip_formats(struct walk *walk, uint32_t *total)
+static void skip_formats(struct header_walk *walk, uint32_t *total)
 {
 	for (uint32_t left = walk_format_count(walk, total); left && !walk->failed; left--)
 		skip_blob(walk, 8);
 }
 
-static void skip_part(struct walk *walk, enum dat_part part)
+static void skip_part(struct header_walk *walk, enum dat_part part)
 {
 	uint32_t formats = 0;
 	char name[256];
@@ -59,7 +59,7 @@ static void skip_part(struct walk *walk, enum dat_part part)
 	}
 }
 
-static int read_options(struct dat_file *file, struct walk *walk)
+static int read_options(struct dat_file *file, struct header_walk *walk)
 {
 	uint64_t start = walk->offset;
 	uint16_t id;
@@ -83,7 +83,8 @@ static int read_options(struct dat_file *file, struct walk *walk)
 	return walk->failed ? -1 : 0;
 }
 
-static int read_flyrecord(struct dat_file *file, struct walk *walk, struct dat_buffer *buffer)
+static int read_flyrecord(struct dat_file *file, struct header_walk *walk,
+			  struct dat_buffer *buffer)
 {
 	char mark[MARK_SIZE], clocks[256];
 	uint64_t size;
@@ -118,7 +119,7 @@ static int read_flyrecord(struct dat_file *file, struct walk *walk, struct dat_b
 static int read_instance(struct dat_file *file, const struct dat_option *option)
 {
 	struct reader reader = dat_reader(file, option->data, option->size);
-	struct walk walk = { file, get_uint(&reader, 8), false };
+	struct header_walk walk = { file, get_uint(&reader, 8), false };
 	struct dat_buffer *buffer;
 
 	if (file->buffers.count >= DAT_BUFFERS_MAX)
@@ -132,7 +133,7 @@ static int read_instance(struct dat_file *file, const struct dat_option *option)
 	return read_flyrecord(file, &walk, buffer);
 }
 
-int dat_read_v6(struct dat_file *file, struct walk *walk)
+int dat_read_v6(struct dat_file *file, struct header_walk *walk)
 {
 	const struct dat_option *count;
 	char mark[MARK_SIZE];

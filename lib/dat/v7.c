@@ -12,7 +12,7 @@
 static int read_section_header(const struct dat_file *file, uint64_t offset, uint16_t id,
 			       struct dat_extent *body, bool *compressed)
 {
-	struct walk walk = { file, offset, false };
+	struct header_walk walk = { file, offset, false };
 	uint16_t found = walk_uint(&walk, 2);
 
 	*compressed = walk_uint(&walk, 2) & SECTION_COMPRESSED;
@@ -160,7 +160,7 @@ static int apply_option(struct dat_file *file, const struct dat_option *option)
 	return reader.failed ? fail("damaged: option %u is cut short", option->id) : 0;
 }
 
-int dat_read_v7(struct dat_file *file, struct walk *walk)
+int dat_read_v7(struct dat_file *file, struct header_walk *walk)
 {
 	char codec[64], codec_version[64];
 

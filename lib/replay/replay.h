@@ -123,6 +123,7 @@ struct thread {
 	const struct vm *owner; /* of a host thread, or NULL */
 	bool is_tracer, is_wanted; /* by the filter */
 	bool is_owner_guessed, carries_io, has_major_faults;
+	const struct fact *throttled_cgroup; /* that counted most of the next; or NULL */
 	int64_t throttled_ns; /* by its cgroups' counters, over the whole recording; or -1 */
 	bool is_housekeeping; /* a kernel thread that is real-time only to come before fair ones */
 };

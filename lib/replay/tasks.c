@@ -124,7 +124,7 @@ static void find_owner(const struct replay *replay, struct thread *thread, const
 }
 
 /* A quota anywhere above it throttles it. Version 1 of cgroups has its time under another name. */
-static int64_t throttled_ns_of(const struct facts *facts, int32_t tid)
+static int64_t throttled_ns_of(const struct facts *facts, int32_t tid, const struct fact **culprit)
 {
 	const struct fact *thread = facts_find_number(facts, "", "thread", tid);
 	int64_t most_us = 0;
@@ -139,8 +139,9 @@ static int64_t throttled_ns_of(const struct facts *facts, int32_t tid)
 
 		if (count < 0 && fact_number(cgroup, "nr_throttled", 0))
 			return -1;
-		if (count > 0 || us > 0)
-			most_us = MAX(most_us, us < 0 ? TIME_LIMIT : MAX(us, 1));
+		us = count <= 0 && us <= 0 ? 0 : us < 0 ? TIME_LIMIT : MAX(us, 1);
+		*culprit = us > most_us ? cgroup : *culprit;
+		most_us = MAX(most_us, us);
 	}
 	return time_clamp((wide_t)most_us * NS_PER_US);
 }
@@ -189,6 +190,8 @@ const struct thread *replay_describe(struct replay *replay, size_t machine, int3
 	thread->has_major_faults =
 		thread->owner && fact_growth(facts_find_number(&replay->facts, "", "thread", pid),
 					     "major_faults") > 0;
-	thread->throttled_ns = thread->owner ? throttled_ns_of(&replay->facts, pid) : -1;
+	thread->throttled_ns =
+		thread->owner ? throttled_ns_of(&replay->facts, pid, &thread->throttled_cgroup)
+			      : -1;
 	return thread->name < 0 ? NULL : thread;
 }

@@ -6,13 +6,10 @@
 
 static struct vm *add_vm(struct replay *replay, const char *name)
 {
-	struct vm *vm = vec_add(&replay->vms);
+	struct vm vm = { .span = replay->machines.at[0].span };
 
-	if (vm) {
-		snprintf(vm->name, sizeof(vm->name), "%s", name);
-		vm->span = replay->machines.at[0].span;
-	}
-	return vm;
+	snprintf(vm.name, sizeof(vm.name), "%s", name);
+	return vec_push(&replay->vms, vm) ? NULL : vec_last(&replay->vms);
 }
 
 static bool is_taken(const struct replay *replay, int32_t tid)

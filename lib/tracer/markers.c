@@ -80,6 +80,7 @@ int marker_texts_parse(struct marker_texts *texts, char *trace)
 
 	marker_texts_free(texts);
 	*texts = (struct marker_texts){ texts->cpu, trace, .ticks_per_printed = 1 };
+	texts->lines.count = 0;
 	for (char *line; !ret && (line = strsep(&trace, "\n"));)
 		ret = parse_line(texts, line);
 	return ret;

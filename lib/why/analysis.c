@@ -27,7 +27,7 @@ static int add_episode(void *context, const struct episode *episode)
 		return -1;
 	if (episode->kind == EPISODE_STALL) {
 		task = accounts_guest_task(&analyzer->accounts, episode->vcpu);
-		if (!task || (episode->vm->guest && !task->is_wanted))
+		if (!task || (result->vm->guest && !task->is_wanted))
 			return task ? 0 : -1;
 	}
 	return ledger_add(&result->ledger, &analyzer->walk, episode, task);

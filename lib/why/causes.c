@@ -54,7 +54,7 @@ static bool is_unknown(struct claim *claim)
 		return named(claim, "sched_waking");
 	if (!claim->is_guest && !replay_has(replay, 0, ROLE_ENTRY))
 		return named(claim, "kvm_entry");
-	if (is->need == NEED_CPU && is->own->flags & SLICE_GUESSED)
+	if (is->need == NEED_CPU && is->own && is->own->flags & SLICE_GUESSED)
 		return named(claim, "sched_switch, sched_migrate_task");
 	if (is->need == NEED_NOTHING && is->own && is->own->state != STEP_UNKNOWN &&
 	    !claim->is_guest)
@@ -104,7 +104,7 @@ int cause_of(struct replay *replay, const struct situation *is, struct step *ste
 {
 	struct claim claim = { replay, is, step, replay_is_guest(replay, is->machine), 0 };
 	const struct row *row;
-	bool is_steal = !claim.is_guest && is->need == NEED_CPU;
+	bool is_steal = !claim.is_guest && is->need == NEED_CPU && is->holder;
 
 	*step = (struct step){ is->time,
 			       .doubt = is->doubt,
@@ -123,7 +123,7 @@ int cause_of(struct replay *replay, const struct situation *is, struct step *ste
 			       .holder = is_steal ? is->holder->name : NO_NAME,
 			       .host_cpu = is->cpu,
 			       .holder_kind = is_steal ? steal_kind(is) : STEAL_UNKNOWN };
-	if (step->holder_kind == STEAL_OTHER_VM) {
+	if (is_steal && step->holder_kind == STEAL_OTHER_VM && is->holder->owner) {
 		step->holder = names_intern(&replay->names, is->holder->owner->title, SIZE_MAX);
 		claim.failed = MIN(step->holder, 0);
 	}
@@ -134,6 +134,8 @@ int cause_of(struct replay *replay, const struct situation *is, struct step *ste
 	step->clause = row->clause;
 	step->remedy = step->remedy ?: row->remedy ?: row->cause->remedy;
 	step->is_routine |= row->cause->traits & CAUSE_IS_ROUTINE;
+	if (row->state == STEP_THROTTLED && is->own && !prio_is_realtime(is->own->prio))
+		step->cgroup = is->thread->throttled_cgroup;
 	if (step->state == AS_SEEN)
 		step->state = row->state == AS_SEEN ? state_as_seen(is) : row->state;
 	return claim.failed;
@@ -159,6 +161,9 @@ struct long_text step_aside(const struct replay *replay, const struct step *step
 			" This is priority inversion: %s waited for %s, as for a lock that it held, and %s kept %s from running.",
 			replay_name(replay, step->waiter), replay_name(replay, step->task),
 			replay_name(replay, step->name), replay_name(replay, step->task));
+	else if (step->cgroup)
+		snprintf(out.text, sizeof(out.text), " The quota is that of the cgroup %.500s.",
+			 fact_id(step->cgroup).text);
 	else if (step->cause == &guest_task && step->state == STEP_RUNNING && !step->is_routine)
 		snprintf(
 			out.text, sizeof(out.text),

@@ -86,6 +86,7 @@ struct step {
 	const char *remedy;
 	size_t machine;
 	int task, name; /* in the replay's names; the second may be NO_NAME */
+	const struct fact *cgroup; /* whose quota throttled it, or NULL */
 	int waiter; /* whose priority this inverts, or NO_NAME */
 	enum step_state state;
 	bool is_routine, is_in_stall, is_in_halt;

@@ -183,7 +183,7 @@ static void compare(struct explanation *explanation, size_t sample_count)
 
 	vec_for_each(other, &explanation->worst)
 		explanation->sharing += is_like(other->shares.at, first->shares.at);
-	if (!sample_count)
+	if (!first || !sample_count)
 		return;
 	qsort(explanation->samples.at, sample_count, sizeof(*typical), compare_lengths);
 	typical = &explanation->samples.at[(sample_count - 1) / 2];

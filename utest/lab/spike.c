@@ -69,7 +69,7 @@ static void load_program(enum bpf_prog_type type, int signal)
 		{ BPF_JMP32 | BPF_JNE | BPF_K, 0, 0, 11, signal },
 		/* The deadline goes on the stack, and bpf_loop() hands it to the callback. */
 		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_ktime_get_ns },
-		{ BPF_ALU64 | BPF_ADD | BPF_K, 0, 0, 0, (int32_t)size_ns },
+		{ BPF_ALU64 | BPF_ADD, 0, 0, 0, (int32_t)size_ns },
 		{ BPF_STX | BPF_MEM | BPF_DW, 10, 0, -8, 0 },
 		{ BPF_ALU64 | BPF_MOV | BPF_K, 1, 0, 0, LOOPS_MAX },
 		{ BPF_LD | BPF_DW, 2, BPF_PSEUDO_FUNC, 0, CALLBACK - 7 }, { 0 },

@@ -19,14 +19,11 @@ static void make_directories(char *path)
 
 void made_file(const char *root, const char *text, const char *path_format, ...)
 {
-	char path[PATH_MAX];
-	int length = snprintf(path, sizeof(path), "%s/", root);
-	va_list args;
+	char below[PATH_MAX / 2], path[PATH_MAX];
 	FILE *file;
 
-	va_start(args, path_format);
-	vsnprintf(path + length, sizeof(path) - length, path_format, args);
-	va_end(args);
+	FORMAT_INTO(below, path_format);
+	snprintf(path, sizeof(path), "%s/%s", root, below);
 	make_directories(path);
 	file = fopen(path, "w");
 	MUST(file);

@@ -56,9 +56,9 @@ static const char *const usual[PARTS_OF_CYCLE] = {
 static const struct scripted {
 	const char *cause, *words; /* in the sentences of both commands */
 	bool is_certain;
+	enum episode_kind kind;
 	const char *parts[PARTS_OF_CYCLE];
 	const char *facts;
-	enum episode_kind kind;
 } cases[] = {
 	/* clang-format off */
 	{ "host task", "host task hog held the CPU for", true, .parts[HOST_SWITCH] = "H; >hog; spike; ~vcpu0; enter" },
@@ -76,7 +76,7 @@ static const struct scripted {
 	{ "throttled", "rule out the fair server", false, .parts[HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" },
 	{ "throttled", "CPU 0/KVM was throttled", true, .parts[HOST_SWITCH] = "H; >vcpu0; >idle; spike; >vcpu0; enter", .facts = MACHINE("smt=0") },
 	{ "throttled", "counters of the VM's cgroups", false, .parts[HOST_SWITCH] = "H; >vcpu0; >idle; spike; >vcpu0; enter" },
-	{ "throttled", "CPU 0/KVM was throttled", true, .facts = QUOTA("0") QUOTA("50000"),
+	{ "throttled", "quota is that of the cgroup /vm.", true, .facts = QUOTA("0") QUOTA("50000"),
 	  .parts[HOST_SWITCH] = "H; >batch; spike; @hrtimer_expire_entry: hrtimer=0xffff1 function=sched_cfs_period_timer now=1; >vcpu0; enter" },
 	{ "host task", "counters of the VM's cgroups", false,
 	  .parts[HOST_SWITCH] = "H; >batch; spike; @hrtimer_expire_entry: hrtimer=0xffff1 function=sched_cfs_period_timer now=1; >vcpu0; enter" },

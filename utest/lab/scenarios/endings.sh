@@ -71,7 +71,7 @@ inside() {
 judge() {
 	expect "a guest with a tenth of a CPU is recorded" status_is slow 0
 	expect "its offsets are exact" is_exact slow
-	expect "the files are the sudo user's alone" equal "$(cat good/modes)" $'600 1000 trace-3.dat\n600 1000 trace.dat'
+	expect "the files are the sudo user's alone" equal "$(xargs <good/modes)" "600 1000 trace-3.dat 600 1000 trace.dat"
 	expect "nobody else can read them meanwhile" lacks good/modes-meanwhile "[1-7].$|[1-7]$"
 	expect "the command keeps the user's umask" has good/umask 022
 	for name in good no-agent crashed after-crash; do
@@ -85,5 +85,5 @@ judge() {
 	expect "a crash of trace-cmd is reported" has crashed/output "failed with status 137; the host's trace is kept"
 	expect "stock trace-cmd reads the host's trace" test "$(events crashed/trace.dat | grep -c kvm_exit)" -gt 100
 	expect "the agent serves the next recording" status_is after-crash 0
-	expect "a file that is no trace is not replaced" equal "$(cat foreign/trace.dat foreign/status)" $'precious\n2'
+	expect "a file that is no trace is not replaced" equal "$(cat foreign/trace.dat foreign/status | xargs)" "precious 2"
 }

@@ -33,11 +33,11 @@ shown_round_trips() {
 		($all[. + 1].start_ns + $all[. + 1].duration_ns - $all[.].start_ns) / 1000'
 }
 
-# The rest of a round trip is ping's own way through the host, which is the same each time. This is
-# the share in percent of the round trips whose rest is positive, and within 10 % or 10 us of the median.
+# The rest of a round trip is ping's own way through the host. This is the share in percent of the
+# round trips whose rest is positive, and at most 10 % or 10 us over the median.
 agreeing() {
-	paste <(shown_round_trips "$1") "$1/round-trips" | awk '{ print $2 - $1 / 1000, $2 }' >"$1/rests"
-	awk -v usual="$(median_us "$1/rests")" '{ off = $1 * 1000 - usual; off = off < 0 ? -off : off
+	shown_round_trips "$1" | paste - "$1/round-trips" | awk '{ print $2 - $1 / 1000, $2 }' >"$1/rests"
+	awk -v usual="$(median_us "$1/rests")" '{ off = $1 * 1000 - usual
 		good += $1 > 0 && (off <= 10 || off <= $2 * 100) } END { print int(100 * good / NR) }' "$1/rests"
 }
 

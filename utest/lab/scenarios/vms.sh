@@ -33,8 +33,9 @@ judge() {
 	expect "the second VM has its name and its thread" has_threads db,1 4
 	expect "and so has the third" has_threads edge 5
 	expect "nothing is guessed" lacks alone/analysis.json "is a guess"
-	expect "the overview has a line for each VM" equal "$(tracesync analyze alone/trace.dat | grep -cE '^(web-prod|db,1|edge) ')" 3
-	expect "the busy VM lost its CPU to the hog" has <(tracesync analyze alone/trace.dat) "^edge +host task: backup"
+	tracesync analyze alone/trace.dat >alone/analysis
+	expect "the overview has a line for each VM" equal "$(grep -cE '^(web-prod|db,1|edge) ' alone/analysis)" 3
+	expect "the busy VM lost its CPU to the hog" has alone/analysis "^edge +host task: backup"
 	expect "and the new vCPU's wait for its start is no finding" is_absent alone "host blocked"
 	for guest in edge "$(cat alone/edge-pid)"; do
 		expect "--guest takes $guest" equal "$(tracesync analyze --json --guest "$guest" alone/trace.dat | jq -r '.guests[].name')" edge
