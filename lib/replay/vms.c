@@ -116,7 +116,7 @@ static int add_unnamed_vcpu(struct replay *replay, size_t first_vm,
 			candidates++;
 		}
 	}
-	if (vm && (candidates > 1 || number != vec_last(&vm->cpus)->number + 1)) {
+	if (candidates && (candidates > 1 || number != vec_last(&vm->cpus)->number + 1)) {
 		for (size_t i = first_vm; i < replay->vms.count; i++)
 			replay->vms.at[i].is_guessed = true;
 		if (note(&replay->notes,
@@ -125,7 +125,7 @@ static int add_unnamed_vcpu(struct replay *replay, size_t first_vm,
 			return -1;
 	}
 	snprintf(name, sizeof(name), "vm-%d", thread->tid);
-	vm = vm ? vm : add_vm(replay, name);
+	vm = candidates ? vm : add_vm(replay, name);
 	if (number < 0)
 		number = vm && vm->cpus.count ? vec_last(&vm->cpus)->number + 1 : 0;
 	if (!vm || add_vcpu(replay, vm, thread->tid, span_of(0)))
@@ -138,17 +138,18 @@ static int add_unnamed_vcpu(struct replay *replay, size_t first_vm,
 static int add_known_vcpu(struct replay *replay, const struct vcpu_thread *thread)
 {
 	int32_t pid = replay_vmm_of(replay, thread->tid);
-	struct vm *vm = NULL;
+	size_t at = 0;
+	struct vm *vm;
 	char name[32];
 	int number;
 
-	vec_for_each(known, &replay->vms)
-		vm = known->pid == pid ? known : vm;
+	while (at < replay->vms.count && replay->vms.at[at].pid != pid)
+		at++;
 	/* Its guest's trace has no such CPU. */
-	if (vm && vm->guest)
+	if (at < replay->vms.count && replay->vms.at[at].guest)
 		return 0;
 	snprintf(name, sizeof(name), "vm-%d", pid);
-	vm = vm ?: add_vm(replay, name);
+	vm = at < replay->vms.count ? &replay->vms.at[at] : add_vm(replay, name);
 	if (!vm || add_vcpu(replay, vm, thread->tid, span_of(0)))
 		return -1;
 	number = vcpu_number(replay, thread);

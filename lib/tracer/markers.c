@@ -76,11 +76,13 @@ static int parse_line(struct marker_texts *texts, char *line)
 
 int marker_texts_parse(struct marker_texts *texts, char *trace)
 {
-	int ret = 0;
+	int cpu = texts->cpu, ret = 0;
 
 	marker_texts_free(texts);
-	*texts = (struct marker_texts){ texts->cpu, trace, .ticks_per_printed = 1 };
-	texts->lines.count = 0;
+	memset(texts, 0, sizeof(*texts));
+	texts->cpu = cpu;
+	texts->trace = trace;
+	texts->ticks_per_printed = 1;
 	for (char *line; !ret && (line = strsep(&trace, "\n"));)
 		ret = parse_line(texts, line);
 	return ret;

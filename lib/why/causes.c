@@ -95,9 +95,9 @@ static enum step_state state_as_seen(const struct situation *is)
 /* A real-time task waits for a lower one, which a task between the two keeps from running. */
 static bool is_inverted(const struct situation *is)
 {
-	return is->waiter && is->need == NEED_CPU && !is->guest_need && cpu_is(is, STEP_RUNNING) &&
-	       is->on_cpu->pid > 0 && is->waiter_prio < is->on_cpu->prio &&
-	       is->on_cpu->prio <= is->own->prio;
+	return is->waiter && is->own && is->need == NEED_CPU && !is->guest_need &&
+	       cpu_is(is, STEP_RUNNING) && is->on_cpu->pid > 0 &&
+	       is->waiter_prio < is->on_cpu->prio && is->on_cpu->prio <= is->own->prio;
 }
 
 int cause_of(struct replay *replay, const struct situation *is, struct step *step)

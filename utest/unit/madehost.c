@@ -22,6 +22,7 @@ void made_file(const char *root, const char *text, const char *path_format, ...)
 	char below[PATH_MAX / 2], path[PATH_MAX];
 	FILE *file;
 
+	// NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): the macro starts the list
 	FORMAT_INTO(below, path_format);
 	snprintf(path, sizeof(path), "%s/%s", root, below);
 	make_directories(path);
