@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/timemath.h"
+#include "facts/files.h"
 #include "facts/gather.h"
 
 /* A VMM opens its VM early, and a server may have a million descriptors. */

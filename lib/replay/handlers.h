@@ -29,12 +29,17 @@ handler_fn on_interrupt_entry, on_interrupt_exit, on_nmi, on_idle, on_lock, on_b
 	on_block_complete;
 handler_fn on_timer_start, on_timer;
 
-/* Start a slice for what the CPU does now. */
+/* slices.c: start a slice for what the CPU does now. */
 int cpu_add_slice(struct replay *replay, size_t machine, int cpu);
 
+/* The open exit's slice takes what later events have told of it. */
+void vcpu_update_exit(struct replay_vcpu *vcpu);
+
 /* memory.c */
-handler_fn on_reason, on_file_fault, on_async_fault, on_page_ready, on_unmap, on_fast_fault,
-	on_page_fault;
+handler_fn on_reason, on_file_fault, on_async_fault, on_page_ready, on_unmap, on_fast_fault;
+
+/* faults.c */
+handler_fn on_page_fault;
 
 /* The exit that has just begun is a fault; @address is the guest's, or NO_ADDRESS. */
 void fault_begin(struct replay *replay, struct replay_vcpu *vcpu, uint64_t address);
@@ -55,9 +60,6 @@ handler_fn on_entry, on_exit_event, on_userspace, on_run, on_wfx, on_detail;
 int vcpu_switch_out(struct replay *replay, struct replay_vcpu *vcpu, enum thread_state state,
 		    int cpu);
 int vcpu_switch_in(struct replay *replay, struct replay_vcpu *vcpu, int cpu);
-
-/* The open exit's slice takes what later events have told of it. */
-void vcpu_update_exit(struct replay_vcpu *vcpu);
 int vcpu_wake(struct replay *replay, struct replay_vcpu *vcpu);
 
 /* Its thread runs host code, whether or not a kvm_exit has said so yet. */

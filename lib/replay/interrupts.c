@@ -14,24 +14,6 @@
 #define LOCK_SPINS 0x01
 #define LOCK_IS_MUTEX 0x20
 
-int cpu_add_slice(struct replay *replay, size_t machine, int cpu)
-{
-	const struct cpu_state *current = &replay->machines.at[machine].cpus.at[cpu];
-	struct cpu_history *history = &replay->machines.at[machine].histories.at[cpu];
-	const struct handler *handler =
-		history->depth ? &history->handlers[history->depth - 1] : NULL;
-
-	return track_add(
-		&history->track, &replay->tracks,
-		(struct slice){ replay->time, .pid = current->task.pid, .prio = current->prio,
-				.cpu = (int16_t)cpu,
-				.name = (int16_t)(handler ? handler->name : history->idle_state),
-				.flags = history->task_flags | (handler ? handler->flags : 0),
-				.state = handler		       ? STEP_INTERRUPTED
-					 : current->task.pid == NO_PID ? STEP_UNKNOWN
-								       : STEP_RUNNING });
-}
-
 static int name_irq(struct replay *replay, const struct event_kind *kind,
 		    const struct dat_cursor *cursor)
 {

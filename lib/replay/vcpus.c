@@ -11,23 +11,6 @@
 #define PORT_SHIFT 16 /* in the first word of information, on Intel and AMD alike */
 #define AMD_FAULT_RESERVED 8 /* KVM marks the pages of MMIO with reserved bits */
 
-void vcpu_update_exit(struct replay_vcpu *vcpu)
-{
-	struct slice *slice = track_latest(&vcpu->track, 0);
-
-	if (!slice || slice->state == STEP_RUNNING)
-		return;
-	slice->name = (int16_t)vcpu->exit.reason;
-	slice->detail_kind = vcpu->exit.reason < 0 ? DETAIL_NONE : vcpu->exit.detail.kind;
-	slice->reason = vcpu->exit.why;
-	slice->flags |= slice->state == STEP_IN_VMM &&
-					(vcpu->exit.reason < 0 || vcpu->exit.class == EXIT_HALT)
-				? SLICE_FROM_HALT
-				: 0;
-	slice->detail = slice->reason == REASON_STUCK ? vcpu->exit.rip : vcpu->exit.detail.value;
-	slice->pid = vcpu->exit.culprit;
-}
-
 /* What it does whenever its thread has a CPU. */
 static int set_phase(struct replay *replay, struct replay_vcpu *vcpu, enum vcpu_state state)
 {

@@ -12,39 +12,6 @@ const struct episode_words episode_words[EPISODE_KINDS] = {
 	[EPISODE_HOST_WAIT] = { "wait", "waits of the host's threads", "waited for a CPU for" },
 };
 
-/* The tracer's tasks, and kernel threads that wait by design, are late only if the filter names
- * them. */
-int episode_hand_over(struct episode_finder *finder, struct episode *episode)
-{
-	struct replay *replay = finder->replay;
-	const struct thread *known = episode->vcpu ? episode->vcpu->thread : NULL;
-	const struct thread *thread =
-		known && known->name != NO_NAME
-			? known
-			: replay_describe(replay, episode->machine, episode->task.pid);
-	struct span whole = { MIN(episode->time.min,
-				  episode->vcpu ? episode->walked_from : TIME_LIMIT),
-			      episode->time.max };
-
-	if (!thread)
-		return -1;
-	episode->vcpu = episode->vcpu ?: replay_guest_vcpu(replay, episode->machine, episode->cpu);
-	episode->vm = thread->owner ?: replay->machines.at[episode->machine].vm;
-	if (!spans_overlap(whole, replay->filter.time) ||
-	    (episode->vcpu && !episode->vcpu->selected) ||
-	    (episode->vm && !episode->vm->selected) ||
-	    ((thread->is_tracer || thread->is_housekeeping) && !replay->filter.task) ||
-	    (!thread->is_wanted && !(episode->kind == EPISODE_STALL && episode->vm->guest)))
-		return 0;
-	episode->thread = thread;
-	episode->task = thread->task;
-	episode->name = thread->name;
-	episode->is_realtime = episode->kind != EPISODE_BLOCK && episode->kind != EPISODE_SPAN &&
-			       episode->kind != EPISODE_PACKET && prio_is_realtime(thread->prio);
-	episode->is_unfinished |= finder->is_at_end;
-	return finder->search->found(finder->search->context, episode);
-}
-
 static struct absence *absence_of(const struct episode_finder *finder,
 				  const struct replay_vcpu *vcpu)
 {
