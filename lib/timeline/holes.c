@@ -134,20 +134,27 @@ static inline int follow_chains(struct coverage *coverage, const struct chain_fo
 	return ret;
 }
 
+static inline void keep_if_long(struct span longest[LONGEST_KEPT], struct span host_raw)
+{
+	int64_t length = host_raw.max - host_raw.min;
+	size_t at = LONGEST_KEPT - 1;
+
+	if (length <= longest[at].max - longest[at].min)
+		return;
+	for (; at && span_width(longest[at - 1]) < length; at--)
+		longest[at] = longest[at - 1];
+	longest[at] = host_raw;
+}
+
 static inline void see_pause(struct coverage *coverage, struct span host_raw)
 {
 	int64_t *longest_host_raw = &coverage->longest_pause_host_raw[coverage->activity];
-	struct span *silences = coverage->silences;
 	int64_t length = host_raw.max - host_raw.min;
-	size_t at = SILENCES_KEPT - 1;
 
 	coverage->closest_host_raw = MIN(coverage->closest_host_raw, length);
 	*longest_host_raw = MAX(*longest_host_raw, length);
-	if (length <= silences[at].max - silences[at].min || coverage->activity < ACTIVITY_GUEST)
-		return;
-	for (; at && span_width(silences[at - 1]) < length; at--)
-		silences[at] = silences[at - 1];
-	silences[at] = host_raw;
+	if (coverage->activity >= ACTIVITY_GUEST)
+		keep_if_long(coverage->silences, host_raw);
 }
 
 static bool is_unusual(const struct coverage *coverage, struct page_break pause)
@@ -173,9 +180,10 @@ static int start_page(struct coverage *coverage, const struct dat_cursor *cursor
 		links[i]->page_break_host_raw =
 			longer_of(links[i]->page_break_host_raw, pause.host_raw);
 	}
-	return !first->after_loss && coverage->event_count && is_unusual(coverage, pause)
-		       ? vec_push(&coverage->long_page_breaks, pause)
-		       : 0;
+	if (first->after_loss || !coverage->event_count)
+		return 0;
+	keep_if_long(coverage->page_breaks, pause.host_raw);
+	return is_unusual(coverage, pause) ? vec_push(&coverage->long_page_breaks, pause) : 0;
 }
 
 int coverage_add(struct coverage *coverage, const struct chain_formats *formats,
@@ -297,7 +305,7 @@ static int add_holes_within_pages(const struct coverage *coverage, uint64_t miss
 		    add_hole(coverage, found->host_raw, found->sign, holes))
 			return -1;
 	}
-	for (size_t i = 0; i < SILENCES_KEPT; i++) {
+	for (size_t i = 0; i < LONGEST_KEPT; i++) {
 		if (span_width(coverage->silences[i]) >=
 			    (wide_t)pace_host_raw * (coverage->most_events_per_page / 2) &&
 		    add_hole(coverage, coverage->silences[i], HOLE_POSSIBLE, holes))
@@ -364,5 +372,14 @@ int coverage_find_holes(const struct coverage *coverage, const struct cpustat *s
 	    add_holes_within_pages(coverage, counted - count, first, holes))
 		return -1;
 	drop_repeats(holes, first);
+	return 0;
+}
+
+int coverage_list_page_breaks(const struct coverage *coverage, holes_t *page_breaks)
+{
+	for (size_t i = 0; i < LONGEST_KEPT; i++) {
+		if (add_hole(coverage, coverage->page_breaks[i], HOLE_POSSIBLE, page_breaks))
+			return -1;
+	}
 	return 0;
 }

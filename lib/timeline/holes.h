@@ -22,7 +22,7 @@ enum hole_sign {
 };
 
 #define CHAINS HOLE_OPEN_HANDLER
-#define SILENCES_KEPT 32
+#define LONGEST_KEPT 32
 
 struct hole {
 	struct span host_raw;
@@ -87,7 +87,8 @@ struct coverage {
 	int32_t interrupted_pid;
 	struct span pause_in_handler; /* the longest since its entry */
 	VEC(struct span) open_handlers; /* that pause, for each whose exit is missing */
-	struct span silences[SILENCES_KEPT]; /* the longest within pages, of a vCPU on this CPU */
+	struct span silences[LONGEST_KEPT]; /* the longest within pages, of a vCPU on this CPU */
+	struct span page_breaks[LONGEST_KEPT]; /* the longest */
 };
 
 /* Load the formats of @file. */
@@ -103,5 +104,8 @@ int coverage_add(struct coverage *coverage, const struct chain_formats *formats,
 /* Append the holes without a loss flag. @stat may be NULL. @file_host_raw spans all CPUs. */
 int coverage_find_holes(const struct coverage *coverage, const struct cpustat *stat,
 			struct span file_host_raw, holes_t *holes);
+
+/* Append the longest pauses between two pages. A lost page that left no sign was in one. */
+int coverage_list_page_breaks(const struct coverage *coverage, holes_t *page_breaks);
 
 #endif

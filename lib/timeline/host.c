@@ -19,6 +19,8 @@ void host_timeline_free(struct host_timeline *host)
 	}
 	vec_free(&host->threads);
 	vec_free(&host->holes);
+	vec_free(&host->unflagged);
+	vec_free(&host->page_breaks);
 	vec_free(&host->unseen_host_raw);
 	vec_free(&host->new_threads);
 	index_free(&host->by_tid);

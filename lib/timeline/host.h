@@ -37,6 +37,10 @@ struct host_timeline {
 		int32_t tid, creator_tid;
 	}) new_threads; /* in the order of their creation */
 	holes_t holes; /* by their starts */
+	holes_t unflagged; /* those that show only at the scan's end, when the gaps are already
+			      there */
+	holes_t page_breaks; /* the longest of the CPUs that lack events; a guest may show a hole
+				there */
 	span_set_t unseen_host_raw; /* all holes; any vCPU may have run there */
 	struct event_types types;
 	bool switches_are_filtered; /* some do not chain where no page can be missing */
@@ -55,5 +59,8 @@ const struct vcpu_thread *host_find_thread(const struct host_timeline *host, int
 bool host_has_gaps(const struct host_timeline *host);
 
 int host_scan(struct host_timeline *host, const struct dat_file *file, struct spill *spill);
+
+/* Add @holes, and take them out of the gaps. That reads the spill, so all scans must have ended. */
+int host_add_holes(struct host_timeline *host, holes_t *holes, struct spill *spill);
 
 #endif

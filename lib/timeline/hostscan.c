@@ -266,7 +266,7 @@ static int finish_threads(struct scan *scan)
 	return 0;
 }
 
-static int find_unflagged_holes(struct scan *scan, const struct dat_file *file, holes_t *holes)
+static int find_unflagged_holes(struct scan *scan, const struct dat_file *file)
 {
 	struct host_timeline *host = scan->host;
 	cpustats_t stats = { 0 };
@@ -278,21 +278,25 @@ static int find_unflagged_holes(struct scan *scan, const struct dat_file *file, 
 	for (unsigned int cpu = 0; !ret && cpu < file->cpu_count; cpu++) {
 		const struct coverage *coverage = &scan->coverages[cpu];
 		const struct cpustat *stat = NULL;
+		bool lacks_pages;
 
 		vec_for_each(each, &stats)
 			stat = each->cpu == cpu ? each : stat;
 		if (stat && stat->read + stat->entries > coverage->event_count)
 			host->missing_events += stat->read + stat->entries - coverage->event_count;
-		host->lacks_head |= stat && coverage->event_count != stat->read &&
-				    coverage->event_count < stat->read + stat->entries;
+		lacks_pages = stat && coverage->event_count != stat->read &&
+			      coverage->event_count < stat->read + stat->entries;
+		host->lacks_head |= lacks_pages;
 		host->switches_are_filtered |= coverage->breaks_within_pages[HOLE_SWITCHES];
-		ret = coverage_find_holes(coverage, stat, host->host_raw, holes);
+		ret = coverage_find_holes(coverage, stat, host->host_raw, &host->unflagged);
+		if (!ret && lacks_pages)
+			ret = coverage_list_page_breaks(coverage, &host->page_breaks);
 	}
 	vec_free(&stats);
 	return ret;
 }
 
-static int scan_buffer(struct scan *scan, const struct dat_file *file, holes_t *unflagged)
+static int scan_buffer(struct scan *scan, const struct dat_file *file)
 {
 	struct host_timeline *host = scan->host;
 	struct dat_stream stream = { 0 };
@@ -315,7 +319,7 @@ static int scan_buffer(struct scan *scan, const struct dat_file *file, holes_t *
 	if (!ret)
 		ret = finish_threads(scan);
 	if (!ret)
-		ret = find_unflagged_holes(scan, file, unflagged);
+		ret = find_unflagged_holes(scan, file);
 	for (unsigned int cpu = 0; cpu < file->cpu_count; cpu++)
 		coverage_free(&scan->coverages[cpu]);
 	free(scan->coverages);
@@ -365,19 +369,17 @@ static int cut_gaps(struct scan *scan, struct series *gaps)
 	return ret;
 }
 
-/* Holes without a flag show only at the end, when the gaps are already there. */
-static int scan_with_holes(struct scan *scan, const struct dat_file *file)
+int host_add_holes(struct host_timeline *host, holes_t *holes, struct spill *spill)
 {
-	holes_t unflagged = { 0 };
-	int ret = scan_buffer(scan, file, &unflagged);
+	struct scan scan = { .host = host, .spill = spill };
+	int ret = 0;
 
-	vec_sort(&unflagged, compare_times);
-	for (size_t i = 0; !ret && i < unflagged.count; i++)
-		ret = add_hole(scan->host, unflagged.at[i]);
-	for (size_t i = 0; !ret && unflagged.count && i < scan->host->threads.count; i++)
-		ret = cut_gaps(scan, &scan->host->threads.at[i].edges);
-	vec_free(&unflagged);
-	vec_sort(&scan->host->holes, compare_times);
+	vec_sort(holes, compare_times);
+	for (size_t i = 0; !ret && i < holes->count; i++)
+		ret = add_hole(host, holes->at[i]);
+	for (size_t i = 0; !ret && holes->count && i < host->threads.count; i++)
+		ret = cut_gaps(&scan, &host->threads.at[i].edges);
+	vec_sort(&host->holes, compare_times);
 	return ret;
 }
 
@@ -408,7 +410,7 @@ int host_scan(struct host_timeline *host, const struct dat_file *file, struct sp
 	     i++) {
 		host_timeline_free(host);
 		host->buffer = &file->buffers.at[i % file->buffers.count];
-		ret = scan_with_holes(&scan, file);
+		ret = scan_buffer(&scan, file);
 	}
 	host->hrtimer_ns_per_tick = tickrate_finish(&scan.tickrate);
 	return ret;

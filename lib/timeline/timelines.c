@@ -53,6 +53,9 @@ int timelines_read(struct timelines *timelines, const struct recording *recordin
 	}
 	if (!ret)
 		ret = parallel_for(jobs, scan_job, &scans);
+	if (!ret)
+		ret = host_add_holes(&timelines->host, &timelines->host.unflagged,
+				     &timelines->spill);
 	for (size_t i = 0; scans.guests && i < count; i++) {
 		if (!ret)
 			ret = guest_scan_finish(&scans.guests[i]);

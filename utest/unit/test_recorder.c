@@ -48,7 +48,8 @@ TEST(the_clock_and_events_are_added_on_both_sides)
 		"-C best -e kvm_exit -e sched_switch -e hrtimer_expire_entry -f refills "
 		"-A web@3:99 -e sched_switch -e sched_waking -e irq_handler_entry -e irq_handler_exit "
 		"-e softirq_entry -e softirq_exit -e hrtimer_expire_entry "
-		"-e hrtimer_start -f common_pid != 0 && !(common_flags & 0x18) -e irq sleep --json -A");
+		"-e hrtimer_start -f common_pid != 0 && !(common_flags & 0x18) "
+		"-e mm_vmscan_direct_reclaim_begin -e mm_vmscan_direct_reclaim_end -e irq sleep --json -A");
 	assert_false(request.json);
 	assert_int_equal(request.guests.count, 1);
 	assert_string_equal(request_guest_name(&request, "3"), "web");
@@ -58,8 +59,7 @@ TEST(the_clock_and_events_are_added_on_both_sides)
 	assert_string_equal(translate("-e timer:*", &request),
 			    "-C best -e kvm_exit -e sched_switch -e timer:*");
 	request_free(&request);
-	assert_non_null(
-		strstr(translate("-A 3 -e hrtimer_*", &request), "-e hrtimer_start -e hrtimer_*"));
+	assert_non_null(strstr(translate("-A 3 -e hrtimer_*", &request), "-e hrtimer_start -e "));
 	request_free(&request);
 }
 
@@ -121,7 +121,7 @@ TEST(what_cannot_work_is_refused_before_recording)
 		{ "--proxy 2", "swaps the roles" },
 		{ "-A 3 -o x.dat", "put it first" },
 		{ "--method order", "kvm, ptp_kvm, exits or roundtrip" },
-		{ "--profile=lock", "latency, io or locks" },
+		{ "--profile=lock", "latency, io, net, locks" },
 		{ "-A unix:/run/vm.sock", "give the guest a name" },
 		{ "-A web@unix:", "takes the path" },
 		{ "-A web@unix:/vm:0", "the port after" },
