@@ -119,6 +119,11 @@ static inline bool event_is_in_interrupt(const struct dat_event *event)
 	return event->data[2] & (0x08 | 0x10);
 }
 
+static inline bool event_needs_resched(const struct dat_event *event)
+{
+	return event->data[2] & 0x04;
+}
+
 static inline bool event_is_in_hardirq(const struct dat_event *event)
 {
 	return event->data[2] & 0x08;

@@ -50,6 +50,9 @@ handler_fn on_stack, on_work;
 /* links.c */
 handler_fn on_injection;
 
+/* The start of the stall from which the lane's vCPU has just come back; or else the present. */
+int64_t stalled_since(const struct replay *replay, const struct lane *lane);
+
 /* A hard interrupt begins. @irq_name is NO_NAME unless it is a device's. */
 void link_begin(struct replay *replay, const struct lane *lane, int name, int irq_name);
 struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct slice *link,

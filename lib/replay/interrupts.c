@@ -90,6 +90,9 @@ int on_interrupt_exit(struct replay *replay, const struct event_kind *kind, cons
 	if (!history->depth || is_in_hardirq(history) == (kind->role == ROLE_SOFTIRQ_EXIT))
 		return 0;
 	history->depth--;
+	history->task_flags &= ~SLICE_NO_RESCHED;
+	if (!lane->cursor.file->lacks_flags && !event_needs_resched(&lane->cursor.event))
+		history->task_flags |= SLICE_NO_RESCHED;
 	if (cpu_add_slice(replay, lane->tag, cpu))
 		return -1;
 	return !history->depth && replay->hooks.interrupt_ends
@@ -214,6 +217,21 @@ int on_timer_start(struct replay *replay, const struct event_kind *kind, const s
 }
 
 /*
+ * When the guest's clock read @now_ns. That is just before the event, unless the vCPU was stalled
+ * between the two. The previous reading tells on which side of the stall this one lies.
+ */
+static int64_t time_of_reading(const struct replay *replay, const struct lane *lane, int64_t now_ns)
+{
+	const struct cpu_history *history = history_of(replay, lane);
+	int64_t expected = time_clamp((wide_t)history->batch.time + now_ns - history->batch.now_ns),
+		stalled = stalled_since(replay, lane);
+	bool is_before_stall = stalled < replay->time && expected >= history->last_event &&
+			       expected - stalled < replay->time - expected;
+
+	return is_before_stall ? expected : replay->time;
+}
+
+/*
  * The expiry tells how late the timer is by its own clock, so that clock need not be known. An
  * interrupt reads it once for all its timers, just before the first.
  */
@@ -223,8 +241,8 @@ static void link_timer(struct replay *replay, const struct lane *lane, struct ti
 	struct cpu_history *history = history_of(replay, lane);
 
 	if (now_ns != history->batch.now_ns) {
+		history->batch.time = time_of_reading(replay, lane, now_ns);
 		history->batch.now_ns = now_ns;
-		history->batch.time = replay->time;
 	}
 	history->is_after_expiry = timer && timer->expires_ns;
 	if (!history->is_after_expiry)

@@ -113,7 +113,7 @@ static bool take_injection(struct vm *vm, const struct cpu_history *history, int
  * An interrupt that a guest takes straight after a stall was raised during that stall, and perhaps
  * at its start. Straight after means with no event between, and sooner than the stall was long.
  */
-static int64_t stalled_since(const struct replay *replay, const struct lane *lane)
+int64_t stalled_since(const struct replay *replay, const struct lane *lane)
 {
 	const struct replay_vcpu *vcpu =
 		replay_guest_vcpu(replay, lane->tag, (int)lane->cursor.cpu);
@@ -227,6 +227,9 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct
 
 		wakeup = (struct wakeup){ link->due - slack, link->due, link->due,
 					  history->timer_started };
+		/* Its own timer can fall due while it is held up on its way to sleep. */
+		if (thread->sleep_timer.started == history->timer_started)
+			slept = MIN(slept, history->timer_started);
 	} else if (link->link != LINK_THREAD && history->link_proven != TIME_LIMIT) {
 		wakeup = (struct wakeup){ link->due, link->due,
 					  link->link == LINK_INJECTION ? history->link_proven : now,

@@ -39,6 +39,7 @@ struct cpu_state {
 struct cpu_history {
 	struct track track;
 	uint16_t task_flags;
+	int32_t preempted_realtime_pid; /* the latest real-time task that was left runnable here */
 	int16_t idle_state; /* the latest since the switch, or -1 */
 	struct handler {
 		int16_t name;

@@ -235,10 +235,18 @@ static int switch_in(struct replay *replay, const struct lane *lane, const struc
 	return thread->vcpu ? vcpu_switch_in(replay, thread->vcpu, cpu) : 0;
 }
 
+static bool realtime_task_waits(const struct replay *replay, const struct lane *lane)
+{
+	const struct thread *thread = replay_find_thread(
+		replay, lane->tag, history_of(replay, lane)->preempted_realtime_pid);
+
+	return thread && thread->state == THREAD_PREEMPTED && prio_is_realtime(thread->prio) &&
+	       thread->cpu == (int)lane->cursor.cpu;
+}
+
 /* A real-time task gives way to a lower class only if it is throttled, or to the fair server. */
 static uint16_t flags_after_switch(const struct replay *replay, const struct lane *lane,
-				   const struct cpu_state *prev, bool prev_is_runnable,
-				   const struct cpu_state *next)
+				   bool leaves_realtime, const struct cpu_state *next)
 {
 	const struct thread *thread =
 		lane->tag ? NULL : replay_find_thread(replay, 0, next->task.pid);
@@ -247,7 +255,7 @@ static uint16_t flags_after_switch(const struct replay *replay, const struct lan
 
 	if (prio_is_realtime(next->prio))
 		flags = 0;
-	else if (prev_is_runnable && prio_is_realtime(prev->prio))
+	else if (leaves_realtime || realtime_task_waits(replay, lane))
 		flags |= SLICE_OVER_REALTIME;
 	if (thread && (thread->vcpu ? runs_tracer(replay, thread->vcpu) : thread->serves_tracer))
 		flags |= SLICE_TRACER;
@@ -275,6 +283,7 @@ int on_switch(struct replay *replay, const struct event_kind *kind, const struct
 			 next = unknown_run((int32_t)event_field(kind, cursor, NEXT_PID));
 	struct cpu_history *history = history_of(replay, lane);
 	uint64_t prev_state = event_field(kind, cursor, PREV_STATE);
+	bool leaves_realtime;
 
 	prev.task.pid = kind->fields[PREV_PID].size
 				? (int32_t)event_field(kind, cursor, PREV_PID)
@@ -290,8 +299,11 @@ int on_switch(struct replay *replay, const struct event_kind *kind, const struct
 		*current = prev;
 	else
 		forget_run(history, current);
-	history->task_flags = flags_after_switch(
-		replay, lane, &prev, prev.task.pid > 0 && !(prev_state & SLEEP_STATES), &next);
+	leaves_realtime =
+		prev.task.pid > 0 && !(prev_state & SLEEP_STATES) && prio_is_realtime(prev.prio);
+	history->task_flags = flags_after_switch(replay, lane, leaves_realtime, &next);
+	if (leaves_realtime)
+		history->preempted_realtime_pid = prev.task.pid;
 	if (set_cpu_task(replay, lane->tag, (int)cursor->cpu, next))
 		return -1;
 	return next.task.pid > 0 ? switch_in(replay, lane, &next) : 0;

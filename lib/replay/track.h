@@ -47,6 +47,7 @@ enum slice_flag {
 	SLICE_UNSEEN_START = 1 << 4, /* no real-time task has run since events were missing */
 	SLICE_TRACER = 1 << 5, /* its task does the tracer's work, whatever its name */
 	SLICE_FAIR_SERVER = 1 << 7, /* the fair server's timer put it before real-time tasks */
+	SLICE_NO_RESCHED = 1 << 13, /* an interrupt returned to it, and no reschedule was due */
 	SLICE_BLOCK_DONE = 1 << 8, /* the interrupt completed a block request */
 
 	/* Labels: what a guest's CPU is doing, by its own events or by its vCPU's exits. */

@@ -126,6 +126,7 @@ static bool take_flags(struct piece_of_line flags, struct line_head *head)
 	    !strchr(".hHszZ", flags.at[2]))
 		return false;
 	head->has_flags = true;
+	head->needs_resched = strchr("NnBb", flags.at[1]);
 	head->in_hardirq = strchr("hHzZ", flags.at[2]);
 	head->in_softirq = strchr("sH", flags.at[2]);
 	return true;
@@ -140,6 +141,7 @@ static bool take_raw_flags(struct piece_of_line flags, struct line_head *head)
 		return false;
 	bits = strtoul(flags.at + 1, NULL, 16);
 	head->has_flags = true;
+	head->needs_resched = bits & TRACE_FLAG_NEED_RESCHED;
 	head->in_hardirq = bits & TRACE_FLAG_HARDIRQ;
 	head->in_softirq = bits & TRACE_FLAG_SOFTIRQ;
 	return true;

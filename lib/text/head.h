@@ -14,6 +14,7 @@
 #include <string.h>
 
 /* In an event's common_flags. */
+#define TRACE_FLAG_NEED_RESCHED 0x04
 #define TRACE_FLAG_HARDIRQ 0x08
 #define TRACE_FLAG_SOFTIRQ 0x10
 
@@ -30,7 +31,7 @@ struct line_head {
 	int64_t time, resolution; /* one unit of the last digit */
 	int32_t pid, cpu; /* -1 if the line does not say */
 	bool counts_cycles; /* the time is a bare integer; otherwise it is in nanoseconds */
-	bool is_perf, has_flags, in_hardirq, in_softirq;
+	bool is_perf, has_flags, in_hardirq, in_softirq, needs_resched;
 };
 
 /* @line ends with a NUL. Returns whether it has such a head. */

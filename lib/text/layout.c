@@ -42,7 +42,8 @@ uint32_t text_event_put(uint8_t *bytes, uint16_t type, const struct known_event 
 	size_t count = field_count(known);
 
 	store_uint(bytes, 2, IS_BIG, type);
-	bytes[2] = head->in_hardirq * TRACE_FLAG_HARDIRQ | head->in_softirq * TRACE_FLAG_SOFTIRQ;
+	bytes[2] = head->needs_resched * TRACE_FLAG_NEED_RESCHED |
+		   head->in_hardirq * TRACE_FLAG_HARDIRQ | head->in_softirq * TRACE_FLAG_SOFTIRQ;
 	bytes[3] = 0;
 	store_uint(bytes + 4, 4, IS_BIG, (uint32_t)head->pid);
 	for (size_t i = 0; i < count; i++)

@@ -170,6 +170,9 @@ static struct survey survey_cpu(const struct track *track, const struct situatio
 			survey.passed_over = later->start;
 		if (slice->state != STEP_RUNNING)
 			continue;
+		/* With preemption off, a reschedule stays due. Only the scheduler clears that. */
+		if (slice->flags & SLICE_NO_RESCHED && slice->start > at->own->start)
+			survey.passed_over = slice->start;
 		survey.task_time += span_width(time);
 		survey.longest_run = MAX(survey.longest_run, span_width(time));
 		if (!slice->pid) {

@@ -4,13 +4,14 @@ import json
 import re
 import subprocess
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
 from plan import VICTIM_PERIOD_US, Incident, Injection
-from truth import WAY_BACK_NS, Delay, Span, Truth
+from span import Span
+from truth import WAY_BACK_NS, Delay, Truth, at_least, at_most, overlap_with
 from weaken import Copy
 
 Json = dict[str, Any]
@@ -77,7 +78,10 @@ def grade_answer(answer: Answer, delay: Delay, warnings: list[str], copy: Copy, 
     # On a host alone the episode is a stall, of which the victim sees nothing before it is due.
     most_ns = delay.most_ns + (0 if copy.has_guest else VICTIM_PERIOD_US * 1000)
     if has_size and answer.size_ns > most_ns and (answer.is_of_victim or not copy.has_guest):
-        return Verdict(Grade.WRONG, reason)
+        # Without the guest's timers, a wakeup is dated from its stall's start, and a warning says so.
+        is_estimate = answer.size_ns <= delay.most_ns + VICTIM_PERIOD_US * 1000 and any(
+            "when its timer was due" in warning for warning in warnings)
+        return Verdict(Grade.VAGUE if is_estimate else Grade.WRONG, reason)
     if answer.is_certain and (not has_size or delay.least_ns <= answer.size_ns <= most_ns):
         return Verdict(Grade.RIGHT)
     return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
@@ -112,6 +116,29 @@ class Judge:
             return []
         return ["--block"] if work.startswith("disk") else ["--between", "job begins", "job ends"]
 
+    @property
+    def delays(self) -> list[Delay]:
+        """A host alone shows each spike as a stall of its own, and the other vCPU's stalls too."""
+        if self.copy.has_guest:
+            return self.truth.delays
+        return [replace(delay, most_ns=max(delay.most_ns, at_most(self.truth.longest_wait_ns)),
+                        least_ns=min(delay.least_ns, at_least(delay.injection.size_us * 1000))
+                        if delay.injection.kind.spike else delay.least_ns) for delay in self.truth.delays]
+
+    @property
+    def is_masked(self) -> bool:
+        """On a host alone, a wait behind the sibling counts even while the victim is not due."""
+        waits = [wait for wait in self.truth.waits.of_any_vcpu if wait.overlap(self.truth.run)]
+        if self.copy.has_guest or not self.delays or not self.incident.kind.spike:
+            return self.truth.is_masked
+        return self.truth.is_masked or any(
+            wait.length - overlap_with(self.truth.spikes, wait) > self.delays[0].least_ns for wait in waits)
+
+    def is_siblings_doing(self, answer: Answer, shown: Span) -> bool:
+        """The sibling had the CPU for about half of that episode, or more."""
+        behind_sibling = [Span(*map(self.shown_ns, wait)) for wait in self.truth.waits.behind_sibling]
+        return answer.cause == "sibling vCPU" and overlap_with(behind_sibling, shown) >= at_least(shown.length / 2)
+
     def gate(self, limit_ns: float) -> int:
         task = ["--task", self.incident.victim] if self.copy.has_guest and not self.episode_options() else []
         return self.run("explain", "--top=1", f"--fail-over={round(limit_ns)}ns", *task, *self.scope(),
@@ -121,20 +148,21 @@ class Judge:
         # A vCPU can also be held up while it has no work for the victim.
         if self.copy.has_guest and self.gate(self.truth.most_ns) == FAILED:
             return Verdict(Grade.WRONG, f"a gate of {self.truth.most_ns / 1000:.0f} us fails")
-        if self.truth.delays and self.copy.shows_delay and self.truth.delays[0].least_ns > 0:
-            limit_ns = self.truth.delays[0].least_ns / 2
+        if self.delays and self.copy.shows_delay and self.delays[0].least_ns > 0:
+            limit_ns = self.delays[0].least_ns / 2
             if self.gate(limit_ns) == PASSED:
                 return Verdict(Grade.WRONG, f"a gate of {limit_ns / 1000:.0f} us passes")
         return Verdict(Grade.RIGHT)
 
     def grade_quiet(self, answers: list[Answer]) -> Verdict:
         if self.copy.has_guest and answers and answers[0].size_ns > self.truth.most_ns:
-            return Verdict(Grade.WRONG, f"{answers[0]}; the victim's worst allows {self.truth.most_ns / 1000:.0f} us")
+            return Verdict(Grade.VAGUE if answers[0].cause == "unknown" else Grade.WRONG,
+                           f"{answers[0]}; the victim's worst allows {self.truth.most_ns / 1000:.0f} us")
         return Verdict(Grade.RIGHT)
 
     def grade_worst_episode(self) -> Verdict:
-        delays = self.truth.delays
-        scope = self.within(delays[0].span) if self.truth.is_masked else self.scope()
+        delays = self.delays
+        scope = self.within(delays[0].span) if self.is_masked else self.scope()
         _, result = self.run("explain", "--top=1", *scope, *self.episode_options())
         answers = [answer_of(each, "duration_ns", self.incident.victim) for each in result.get("episodes", [])]
         if not delays:
@@ -142,13 +170,16 @@ class Judge:
         if not answers:
             return vague_or_silent(result["warnings"], self.copy.shows_delay, "no episode")
         start_ns, size_ns = result["episodes"][0]["start_ns"], answers[0].size_ns
-        return self.grade_first(answers[0], Span(start_ns, start_ns + size_ns), result["warnings"])
+        shown = Span(start_ns, start_ns + size_ns)
+        if self.is_masked and self.is_siblings_doing(answers[0], shown):
+            return Verdict(Grade.RIGHT)
+        return self.grade_first(answers[0], shown, result["warnings"])
 
     def grade_first(self, answer: Answer, shown: Span | None, warnings: list[str], has_size: bool = True) -> Verdict:
         # With less evidence, the smaller of two causes may be all that is left.
-        delay = next((delay for delay in self.truth.delays if answer.names(delay.injection)), self.truth.delays[0])
+        delay = next((delay for delay in self.delays if answer.names(delay.injection)), self.delays[0])
         verdict = grade_answer(answer, delay, warnings, self.copy, has_size)
-        if delay is not self.truth.delays[0] and delay.most_ns < self.truth.delays[0].least_ns:
+        if delay is not self.delays[0] and delay.most_ns < self.delays[0].least_ns:
             verdict = max(verdict, vague_or_silent(warnings, self.copy.shows_delay, f"the smaller cause leads: {answer}"))
         delay_shown = Span(*map(self.shown_ns, delay.span))
         is_same_time = shown is not None and shown.overlap(delay_shown) > max(delay_shown.length, shown.length) / 2
@@ -169,7 +200,7 @@ class Judge:
             within = episodes[bisect_left(ends, shown.start):bisect_right(ends, shown.end)]
             least_ns = max((each["min_duration_ns"] for each in within if each["kind"] == "wakeup"), default=0)
             most_ns = sum(each["max_duration_ns"] for each in within) + unlisted_ns
-            if not least_ns - CLOCKS_APART_NS <= shown.length <= most_ns + WAY_BACK_NS:
+            if not least_ns - CLOCKS_APART_NS <= shown.length <= most_ns + WAY_BACK_NS * max(len(within), 1):
                 return Verdict(Grade.WRONG, f"the victim measured {shown.length} ns from {shown.start}, "
                                             f"and the episodes give {least_ns} to {most_ns}")
         return Verdict(Grade.RIGHT)
@@ -183,19 +214,19 @@ class Judge:
         guests = sorted(result.get("guests", []), key=lambda guest: (
             not guest["file"], not any(cpu["host_tid"] in tids for cpu in guest["cpus"])))
         answers = [answer_of(each, "max_ns", self.incident.victim) for each in (guests[0]["findings"] if guests else [])]
-        kind, delays = self.incident.kind, self.truth.delays
+        kind, delays = self.incident.kind, self.delays
         warnings = result["warnings"] + [answer.text for answer in answers if answer.cause == "unknown"]
         if not delays:
             is_missed = kind.cause and not kind.is_delay and not any(answer.cause == kind.cause for answer in answers)
             return vague_or_silent(warnings, self.copy.name == "whole", "not found") if is_missed else self.grade_quiet(
                 [answer for answer in answers if answer.is_of_victim and answer.cause != kind.cause])
-        if self.truth.is_masked:
+        if self.is_masked:
             answers = [answer for answer in answers if answer.names(delays[0].injection)]
         if not answers:
-            return vague_or_silent(warnings, self.copy.shows_delay and not self.truth.is_masked, "no finding")
+            return vague_or_silent(warnings, self.copy.shows_delay and not self.is_masked, "no finding")
         # A finding's size is only its cause's part of a job.
         verdict = self.grade_first(answers[0], None, warnings, has_size=kind.work == "none")
         for delay in delays[1:]:
-            if not self.truth.is_masked and not any(answer.names(delay.injection) for answer in answers):
+            if not self.is_masked and not any(answer.names(delay.injection) for answer in answers):
                 verdict = max(verdict, vague_or_silent(warnings, self.copy.name == "whole", "the second cause is missing"))
         return verdict

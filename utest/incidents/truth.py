@@ -1,34 +1,20 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""What really happened, from the logs of the victim and of the injector, and from KVM's offsets.
+"""What really happened, from the logs of the victim and of the injector, KVM's offsets and stock trace-cmd.
 
 All times are the host's TSC, which counts nanoseconds in the counted lab.
 """
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from plan import Incident, Injection
+from span import Span
+from waits import Waits, read_waits
 
 TOLERANCE = 0.15
 
 # From the switch to the victim until it has read its clock, with the events that tracing adds.
 WAY_BACK_NS = 6000
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-    @property
-    def length(self) -> int:
-        return self.end - self.start
-
-    def overlap(self, other: "Span") -> int:
-        return max(min(self.end, other.end) - max(self.start, other.start), 0)
-
-    def covers(self, other: "Span") -> bool:
-        return self.start <= other.start and other.end <= self.end
 
 
 @dataclass(frozen=True)
@@ -47,6 +33,13 @@ class Truth:
     delays: list[Delay]  # the largest first
     most_ns: float  # that anything held the victim up
     is_masked: bool  # something that nobody injected made the victim about as late
+    spikes: list[Span]
+    waits: Waits
+
+    @property
+    def longest_wait_ns(self) -> int:
+        """Of any vCPU while the victim ran. Most of them are not the victim's delays."""
+        return max((wait.length for wait in self.waits.of_any_vcpu if wait.overlap(self.run)), default=0)
 
     @property
     def run(self) -> Span:
@@ -69,7 +62,8 @@ def at_least(ns: float) -> float:
     return ns * (1 - TOLERANCE) - WAY_BACK_NS
 
 
-def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typical_ns: float) -> Delay:
+def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typical_ns: float,
+               behind_sibling: list[Span]) -> Delay:
     if not spikes:
         worst = max(cycles, key=lambda cycle: cycle.length)
         return Delay(injection, worst, at_least(worst.length - typical_ns), at_most(worst.length))
@@ -78,7 +72,10 @@ def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typ
     # A spike can also come after the victim has read its clock, and then holds it up for all its length.
     longest_ns = max([worst.length, spikes[0].length + typical_ns]
                      + [cycle.length for overlap, cycle in hits if overlap > cycle.length - typical_ns - overlap])
-    return Delay(injection, worst, at_least(overlap_ns), at_most(longest_ns))
+    # A guest's injector spins by the clock, which goes on while a sibling has the CPU.
+    stolen_ns = sum(overlap_with(behind_sibling, Span(max(spike.start, worst.start), min(spike.end, worst.end)))
+                    for spike in spikes if spike.overlap(worst))
+    return Delay(injection, worst, at_least(overlap_ns - stolen_ns), at_most(longest_ns))
 
 
 def hits(delay: Delay, directory: Path) -> bool:
@@ -111,11 +108,14 @@ def read_truth(incident: Incident, directory: Path) -> Truth:
         typical_ns = min(typical_ns, longest_ns * TOLERANCE)
     spikes = [read_spikes(injection, directory / f"spike-{index}.log", offsets)
               for index, injection in enumerate(incident.injections)]
-    delays = sorted((find_delay(injection, own, cycles, typical_ns) for injection, own in zip(incident.injections, spikes)
-                     if injection.kind.is_delay), key=lambda delay: -delay.least_ns)
+    waits = read_waits(directory)
+    delays = sorted((find_delay(injection, own, cycles, typical_ns, waits.behind_sibling)
+                     for injection, own in zip(incident.injections, spikes) if injection.kind.is_delay),
+                    key=lambda delay: -delay.least_ns)
     most_ns = max([at_most(longest_ns)] + [delay.most_ns for delay in delays])
     delays = [delay for delay in delays if hits(delay, directory)]
     all_spikes = [spike for own in spikes for spike in own]
     noise_ns = max(cycle.length - overlap_with(all_spikes, cycle) for cycle in cycles) - typical_ns
+    sibling_ns = max(overlap_with(waits.behind_sibling, cycle) for cycle in cycles) if kind.cause != "sibling vCPU" else 0
     return Truth(cycles, delays, most_ns,
-                 bool(all_spikes and delays) and noise_ns > delays[0].least_ns)
+                 bool(delays) and max(noise_ns if all_spikes else 0, sibling_ns) > delays[0].least_ns, all_spikes, waits)

@@ -8,7 +8,8 @@ from random import Random
 
 from plan import Incident
 from tracefile import TraceFile, flag_loss, page_raw
-from truth import Span, Truth, read_offsets
+from span import Span
+from truth import Truth, read_offsets
 
 FILES = {"host": "trace.dat", "guest": "trace-3.dat"}
 INTERRUPTS = "(?:irq_handler|softirq|local_timer|reschedule|call_function\\w*|irq_work)_(?:entry|exit)"

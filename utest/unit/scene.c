@@ -48,10 +48,10 @@ PRINTF_LIKE(2, 3) static void say(struct scene *scene, const char *format, ...)
 	scene->now_ns += scene->exit_ns / 4;
 	if (scene->left_out && strstr(event, scene->left_out) && place >= 2)
 		return;
-	fprintf(scene->out, "%s: %s-%d [%03d] d.%c1. %" PRId64 ".%09" PRId64 ": %s\n",
+	fprintf(scene->out, "%s: %s-%d [%03d] d%c%c1. %" PRId64 ".%09" PRId64 ": %s\n",
 		place < 2 ? "trace.dat" : "trace-web.dat",
 		stage->running->pid ? stage->running->name : "<idle>", stage->running->pid,
-		place % 2,
+		place % 2, stage->needs_resched ? 'N' : '.',
 		!stage->depth				    ? '.'
 		: *stage->handlers[stage->depth - 1] == 's' ? 's'
 							    : 'h',
@@ -71,6 +71,7 @@ static void switch_to(struct scene *scene, char how, const struct player *next)
 			 : 'D',
 	    next->name, next->pid, next->prio);
 	scene->stage->running = next;
+	scene->stage->needs_resched = false;
 }
 
 static void begin_handler(struct scene *scene, const char *entry, const char *name,
@@ -97,7 +98,12 @@ static void play_timer(struct scene *scene, const char *word)
 	} else if (!strcmp(word, "expire")) {
 		say(scene,
 		    "hrtimer_expire_entry: hrtimer=0xffffc90000a0be00 function=hrtimer_wakeup now=%" PRId64,
-		    scene->now_ns + scene->exit_ns / 4);
+		    scene->read_ns ?: scene->now_ns + scene->exit_ns / 4);
+		scene->read_ns = 0;
+	} else if (!strcmp(word, "read")) {
+		scene->read_ns = scene->now_ns;
+	} else if (!strcmp(word, "schedule")) {
+		scene->stage->needs_resched = false;
 	} else if (!strcmp(word, "spike")) {
 		scene->now_ns += SPIKE_EXITS * scene->exit_ns;
 	} else {
@@ -142,6 +148,7 @@ static void play_word(struct scene *scene, const char *word)
 		say(scene, "%s", scene->stage->handlers[scene->stage->depth - 1]);
 	else
 		play_timer(scene, word);
+	scene->stage->needs_resched |= starts_with(word, "wake ");
 	scene->stage->depth -= !strcmp(word, "return");
 }
 

@@ -10,6 +10,8 @@
  * - wake NAME, exit REASON, enter.
  * - irq NAME, softirq, tick, callback: a handler begins. return: the latest ends.
  * - sleep, again: the task starts a new timer, or the same one. due: its time comes. expire.
+ * - read: the guest reads its clock for the next expiry.
+ * - schedule: the scheduler runs after a wakeup, and keeps the task.
  * - spike: the time of SPIKE_EXITS exits passes.
  * - @EVENT: FIELDS: any other event.
  */
@@ -22,7 +24,7 @@
 #define SPIKE_EXITS 1000
 
 struct scene {
-	int64_t exit_ns, now_ns, due_ns;
+	int64_t exit_ns, now_ns, due_ns, read_ns;
 	FILE *out;
 	unsigned int seed;
 	const char *left_out; /* events whose names have this in them; or NULL */
@@ -30,6 +32,7 @@ struct scene {
 		const struct player *running;
 		const char *handlers[2];
 		int depth;
+		bool needs_resched;
 	} stages[4], *stage;
 
 	struct pass pass;
