@@ -16,6 +16,7 @@ cli_sources = files(
   'main.c',
   'output.c',
   'present.c',
+  'record/capture.c',
   'record/choices.c',
   'record/options.c',
   'record/record.c',

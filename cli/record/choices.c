@@ -39,6 +39,31 @@ static int take_wakeup(struct request *request, int machine, const char *value)
 	return add_choice(request, machine ? machine : ALL_GUESTS, choice, value, colon - value);
 }
 
+static int take_stall(struct request *request, const char *value)
+{
+	struct choice choice = { .kind = TRIGGER_STALL };
+	const char *colon = strrchr(value, ':');
+
+	if (parse_duration(colon ? colon + 1 : value, &choice.limit_ns) || choice.limit_ns <= 0)
+		return fail("--stall takes TIME or VM:TIME, as in web:2ms, not '%s'", value);
+	return add_choice(request, NO_MACHINE, choice, value, colon ? colon - value : 0);
+}
+
+/* @start_text is NULL but for spans. */
+static int ask_about(struct request *request, enum profile profile, const char *start_text)
+{
+	struct asked_episodes *asked = &request->asked;
+
+	if (asked->profile || asked->start_text)
+		return fail("give one of --block, --net and --between");
+	asked->profile = profile;
+	asked->start_text = start_text;
+	request->profiles |= profile;
+	return !start_text || (*start_text && *asked->end_text)
+		       ? 0
+		       : fail("--between takes two texts: that of a span's first marker, and that of its last");
+}
+
 static int take_event_trigger(struct request *request, int machine, const char *value)
 {
 	const char *filter = strstr(value, FILTER_WORD);
@@ -62,6 +87,22 @@ static int take_ours(struct request *request, int option, const char *value, int
 				  value, strlen(value));
 	case OPT_WAKEUP:
 		return take_wakeup(request, machine, value);
+	case OPT_STALL:
+		return take_stall(request, value);
+	case OPT_ASK_BLOCK:
+		return ask_about(request, PROFILE_IO, NULL);
+	case OPT_ASK_NET:
+		return ask_about(request, PROFILE_NET, NULL);
+	case OPT_ASK_BETWEEN:
+		return ask_about(request, 0, value);
+	case OPT_ASK_KEY:
+		request->asked.key = value;
+		return *value ? 0 : fail("--key takes the name of a field, such as id");
+	case OPT_OVER:
+		return parse_duration(value, &request->asked.limit_ns) ||
+				       request->asked.limit_ns <= 0
+			       ? fail("--over takes a time such as 5ms, not '%s'", value)
+			       : 0;
 	case OPT_ON:
 		return take_event_trigger(request, machine, value);
 	case OPT_KEEP:

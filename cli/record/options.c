@@ -17,6 +17,12 @@ static const struct option options[] = {
 	{ "profile", optional_argument, NULL, OPT_PROFILE },
 	{ "mark", required_argument, NULL, OPT_MARK },
 	{ "wakeup", required_argument, NULL, OPT_WAKEUP },
+	{ "stall", required_argument, NULL, OPT_STALL },
+	{ "block", no_argument, NULL, OPT_ASK_BLOCK },
+	{ "net", no_argument, NULL, OPT_ASK_NET },
+	{ "between", required_argument, NULL, OPT_ASK_BETWEEN },
+	{ "key", required_argument, NULL, OPT_ASK_KEY },
+	{ "over", required_argument, NULL, OPT_OVER },
 	{ "on", required_argument, NULL, OPT_ON },
 	{ "keep", required_argument, NULL, OPT_KEEP },
 	{ "count", required_argument, NULL, OPT_COUNT },
@@ -238,6 +244,8 @@ int request_parse(struct request *request, int argc, char **argv)
 			optarg = argv[optind++];
 		else if (option == OPT_PROFILE && !optarg)
 			option = OPT_STOCK_PROFILE;
+		if (option == OPT_ASK_BETWEEN)
+			request->asked.end_text = optind < argc ? argv[optind++] : "";
 		ret = take_option(request, option, argv[copied], &in_guest);
 		if (!ret && (option < OPT_JSON || option >= OPT_STOCK))
 			ret = pass_on(request, option, argv, copied);

@@ -14,6 +14,12 @@ enum {
 	OPT_MAX_BUFFER,
 	OPT_MARK, /* from here on, watch's own */
 	OPT_WAKEUP,
+	OPT_STALL,
+	OPT_ASK_BLOCK,
+	OPT_ASK_NET,
+	OPT_ASK_BETWEEN,
+	OPT_ASK_KEY,
+	OPT_OVER,
 	OPT_ON,
 	OPT_KEEP,
 	OPT_COUNT,

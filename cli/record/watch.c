@@ -3,9 +3,8 @@
 #include <unistd.h>
 
 #include "base/access.h"
-#include "explain/print.h"
-#include "record/record.h"
-#include "watch/span.h"
+#include "present.h"
+#include "record/capture.h"
 #include "watch/store.h"
 
 #define KEEP_DEFAULT_NS (10 * NS_PER_S)
@@ -13,215 +12,8 @@
 /* With a heartbeat's interval, this is less than the default time to keep. */
 #define HANG_DEFAULT_MS 5000
 
-/* An episode ends before its trigger, by as long as its program takes to write a marker. */
-#define EXPLAINED_NS NS_PER_S
-
 /* In memory, as the buffers were. */
 #define RESCUE_TEMPLATE "/dev/shm/tracesync-XXXXXX"
-
-/* From the process that has read a capture, after a tentative trigger. It is never an exit status.
- */
-#define STATUS_NOTHING_LATE 100
-
-struct capture {
-	struct watcher *watcher;
-	char directory[PATH_MAX], path[PATH_MAX + 16];
-};
-
-static struct long_text trigger_text(const struct watcher *watcher)
-{
-	struct long_text out;
-
-	snprintf(out.text, sizeof(out.text), "%s%s: %s",
-		 watcher->triggering_guest ? "guest " : "the host",
-		 watcher->triggering_guest ? watcher->triggering_guest->name : "",
-		 watcher->trigger.text);
-	return out;
-}
-
-static bool may_lack_trigger(const struct complete_span *span, const struct watcher *watcher)
-{
-	return span->cpu >= 0 && span_width(span->time) < watcher->trigger.age_ns;
-}
-
-static int judge_span(const struct complete_span *span, const struct watcher *watcher,
-		      notes_t *notes)
-{
-	const struct request *request = &watcher->recorder->request;
-	const char *kind = span->machine->parent ? "guest " : "the host",
-		   *name = span->machine->parent ? span->machine->name : "";
-
-	if (span_is_empty(span->time))
-		return note(notes, "there is no time that all buffers hold; raise --keep");
-	if (may_lack_trigger(span, watcher))
-		return note(
-			notes,
-			"the trigger was noticed up to %s late, so its moment may be overwritten, and a wakeup below may be another; raise --keep",
-			duration_text(watcher->trigger.age_ns, 0).text);
-	if (span_width(span->time) >= request->keep_ns)
-		return 0;
-	if (span->cpu < 0)
-		return note(
-			notes,
-			"that is less than --keep (%s), since the buffers of %s%s were started or enlarged only then",
-			duration_text(request->keep_ns, 0).text, kind, name);
-	return note(
-		notes,
-		"that is less than --keep (%s), since the buffer of CPU %d of %s%s had wrapped; trace fewer events, or raise --keep, -b or --max-buffer",
-		duration_text(request->keep_ns, 0).text, span->cpu, kind, name);
-}
-
-static void present_span(const struct capture *capture, const struct complete_span *span,
-			 json_t *json)
-{
-	const struct watcher *watcher = capture->watcher;
-	bool is_empty = span_is_empty(span->time);
-	notes_t notes = { 0 };
-	json_t *object;
-
-	judge_span(span, watcher, &notes);
-	if (json) {
-		object = json_pack("{so so so so}", "directory", json_text(capture->directory),
-				   "trigger", json_text(watcher->trigger.text), "machine",
-				   json_text(watcher->triggering_guest
-						     ? watcher->triggering_guest->name
-						     : "host"),
-				   "warnings", json_notes(&notes));
-		json_set_time(object, "complete_start", is_empty ? TIME_LIMIT : span->time.min,
-			      false);
-		json_set_time(object, "complete_end", is_empty ? TIME_LIMIT : span->time.max,
-			      false);
-		json_object_set_new(json, "capture", object);
-	} else {
-		if (!is_empty)
-			printf("All buffers are complete from %s to %s (%s).\n",
-			       seconds_text(span->time.min).text, seconds_text(span->time.max).text,
-			       duration_text(span_width(span->time), 0).text);
-		print_notes(&notes);
-	}
-	notes_free(&notes);
-}
-
-static struct filter trigger_filter(const struct watcher *watcher, struct span complete)
-{
-	struct filter filter = { .vcpu = -1, .time = { complete.min, TIME_LIMIT } };
-
-	if (watcher->result == WAIT_TRIGGERED)
-		filter.time.min =
-			time_clamp((wide_t)complete.max - watcher->trigger.age_ns - EXPLAINED_NS);
-	if (watcher->triggering_guest)
-		filter.guest = watcher->triggering_guest->name;
-	if (watcher->trigger.task[0])
-		filter.task = watcher->trigger.task;
-	return filter;
-}
-
-static bool has_guest(const struct recording *recording, const char *name)
-{
-	vec_for_each(machine, &recording->machines) {
-		if (machine->parent && (!name || !strcmp(machine->name, name)))
-			return true;
-	}
-	return false;
-}
-
-/* This process can no longer open the files by name, so it reads them anew through the pass's. */
-static int reopen(struct recording *recording, const struct recording *files,
-		  struct complete_span *span)
-{
-	vec_for_each(machine, &files->machines) {
-		if (recording_add(recording, machine->file->path, dup(machine->file->fd), false))
-			return -1;
-	}
-	recording_link_guests(recording);
-	return complete_span_find(span, recording);
-}
-
-/* The worst wakeup of the trigger's task around its time, or -1 if the capture cannot tell. */
-static int64_t worst_wakeup_ns(const struct watcher *watcher, const struct recording *files)
-{
-	struct recording_view view = { .request = VIEW_REQUEST(0, 0) };
-	struct episode_query query = { EPISODE_WAKEUP, .kept = 1 };
-	struct explanation explanation = { 0 };
-	struct complete_span span;
-	int64_t worst_ns = -1;
-
-	if (!reopen(&view.pass.recording, files, &span) && !span_is_empty(span.time) &&
-	    !may_lack_trigger(&span, watcher)) {
-		view.request.filter = trigger_filter(watcher, span.time);
-		if (!recording_view_start(&view, false) &&
-		    !explain(&explanation, &view.replay, NULL, &query))
-			worst_ns = MAX(
-				MAX(explanation.all.max, episode_least(&explanation.most_proven)),
-				span_width(explanation.unfinished.time));
-	}
-	progress_stop();
-	explanation_free(&explanation);
-	recording_view_close(&view);
-	return worst_ns;
-}
-
-/* Whether a wakeup may be over its limit. If one is, the tentative trigger becomes that wakeup. */
-static bool confirm_trigger(struct watcher *watcher, const struct recording *files)
-{
-	const struct request *request = &watcher->recorder->request;
-	int machine = (int)(watcher->triggering_guest - request->guests.at) + 1;
-	struct trigger *trigger = &watcher->trigger;
-
-	vec_for_each(given, &request->choices) {
-		int64_t worst_ns;
-
-		if (given->choice.kind != TRIGGER_WAKEUP ||
-		    (given->machine != machine && given->machine != ALL_GUESTS))
-			continue;
-		text_clean(trigger->task, sizeof(trigger->task), given->choice.text, SIZE_MAX);
-		worst_ns = worst_wakeup_ns(watcher, files);
-		if (worst_ns > given->choice.limit_ns)
-			trigger_set_late(trigger, worst_ns);
-		if (worst_ns > given->choice.limit_ns || worst_ns < 0)
-			return true;
-	}
-	return false;
-}
-
-static int present_capture(const struct capture *capture, const struct recording *files,
-			   json_t *json)
-{
-	struct recording_view view = { .request = VIEW_REQUEST(0, 0) };
-	struct recording *recording = &view.pass.recording;
-	struct complete_span span;
-	int ret = reopen(recording, files, &span);
-
-	if (!ret)
-		present_span(capture, &span, json);
-	if (!ret && !span_is_empty(span.time))
-		view.request.filter = trigger_filter(capture->watcher, span.time);
-	if (!ret && !json)
-		printf("\nTrigger on %s\n", trigger_text(capture->watcher).text);
-	if (!ret && has_guest(recording, view.request.filter.guest))
-		ret = recording_view_start(&view, false) ||
-		      explain_worst(&view, capture->watcher->trigger.late_ns, json);
-	else if (!ret && !json)
-		printf("The host's side is saved; to see what it did, run: tracesync analyze %s\n",
-		       quoted(capture->path).text);
-	recording_view_close(&view);
-	return ret;
-}
-
-static int print_capture(const void *context, const struct pass *pass, const struct plan *plan)
-{
-	const struct capture *capture = context;
-	json_t *json = NULL;
-	int status;
-
-	if (capture->watcher->trigger.is_tentative &&
-	    !confirm_trigger(capture->watcher, &pass->recording))
-		return STATUS_NOTHING_LATE;
-	status = present_summary(capture->watcher->recorder, pass, plan, &json);
-	if (present_capture(capture, &pass->recording, json))
-		warn("the capture is saved, but cannot be explained: %s", failure());
-	return json ? print_json(json, status) : status;
-}
 
 static int store_in_directory(struct capture *capture)
 {
@@ -308,6 +100,35 @@ static void announce(const struct watcher *watcher)
 		request->max_bytes >> 20, RING_MEMORY_PART);
 }
 
+/* The buffers run on during a look, so no episode falls between two. Returns its status. */
+static int look(struct watcher *watcher, const char *top)
+{
+	int status = watcher_look(watcher) ? report_failure() : save(watcher, top);
+
+	if (status == STATUS_NOTHING_LATE)
+		watcher_drop_older(watcher);
+	return status;
+}
+
+static int stop_and_save(struct watcher *watcher, const char *top)
+{
+	bool is_quiet = watcher->recorder->request.quiet;
+	int status;
+
+	if (watcher_collect(watcher))
+		return report_failure();
+	watcher_disarm(watcher);
+	if (!is_quiet || watcher->result == WAIT_LOST_GUEST)
+		warn("%s a capture; the trigger was on %s",
+		     watcher->trigger.is_tentative ? "checking" : "saving",
+		     trigger_text(watcher).text);
+	status = save(watcher, top);
+	if (status == STATUS_NOTHING_LATE && !is_quiet)
+		warn("no %s in it was over its limit, so it is not kept",
+		     watcher->trigger.stalled_pid ? "stall" : "wakeup");
+	return status;
+}
+
 /* Returns its status, or -1 if there was no capture. */
 static int capture_one(struct watcher *watcher, const char *top)
 {
@@ -319,24 +140,19 @@ static int capture_one(struct watcher *watcher, const char *top)
 	    watcher_arm(watcher))
 		return report_failure();
 	announce(watcher);
-	if (watcher_wait(watcher))
-		return report_failure();
-	if (watcher->result == WAIT_INTERRUPTED) {
-		warn("stopped (%s) without a trigger", watcher->trigger.text);
-		return -1;
-	}
-	if (watcher_collect(watcher))
-		return report_failure();
+	do {
+		if (watcher_wait(watcher))
+			return report_failure();
+		if (watcher->result == WAIT_INTERRUPTED) {
+			warn("stopped (%s) without a trigger", watcher->trigger.text);
+			return -1;
+		}
+		status = watcher->result == WAIT_LOOK_DUE ? look(watcher, top)
+							  : stop_and_save(watcher, top);
+		while (recorder->notes.count > lasting_notes)
+			free(recorder->notes.at[--recorder->notes.count]);
+	} while (status == STATUS_NOTHING_LATE && watcher->result == WAIT_LOOK_DUE);
 	watcher_disarm(watcher);
-	if (!recorder->request.quiet || watcher->result == WAIT_LOST_GUEST)
-		warn("%s a capture; the trigger was on %s",
-		     watcher->trigger.is_tentative ? "checking" : "saving",
-		     trigger_text(watcher).text);
-	status = save(watcher, top);
-	if (status == STATUS_NOTHING_LATE && !recorder->request.quiet)
-		warn("no wakeup in it was over its limit, so it is not kept");
-	while (recorder->notes.count > lasting_notes)
-		free(recorder->notes.at[--recorder->notes.count]);
 	return status;
 }
 
@@ -362,6 +178,26 @@ static int watch(struct recorder *recorder)
 	return worst;
 }
 
+static int check_triggers(const struct request *request)
+{
+	const struct asked_episodes *asked = &request->asked;
+	bool has_stall = false, needs_guest = asked->profile;
+
+	vec_for_each(given, &request->choices) {
+		has_stall |= given->choice.kind == TRIGGER_STALL;
+		needs_guest |= given->choice.kind == TRIGGER_WAKEUP;
+	}
+	if (asked->key && !asked->start_text)
+		return fail("--key pairs the ends of spans, so give --between too");
+	if (asked->limit_ns && !asked->profile && !asked->start_text)
+		return fail(
+			"--over is the limit for --block, --net or --between, so give one of them");
+	if (!request->guests.count && (needs_guest || !has_stall))
+		return fail("name a guest, as in -A 3%s",
+			    needs_guest ? "" : ", or watch the host alone with --stall");
+	return 0;
+}
+
 static int run(int argc, char **argv)
 {
 	struct recorder recorder = {
@@ -372,7 +208,7 @@ static int run(int argc, char **argv)
 	int status;
 
 	if (request_parse(request, argc, argv) || request_check_own(request) ||
-	    (!request->help && !request->guests.count && fail("name a guest, as in -A 3")))
+	    (!request->help && check_triggers(request)))
 		status = report_bad_usage();
 	else
 		status = request->help ? print_usage() : watch(&recorder);
@@ -383,12 +219,16 @@ static int run(int argc, char **argv)
 const struct command watch_command = {
 	"watch",
 	"on a host: keep the last seconds in memory, and save them when a spike comes",
-	"[TRIGGER...] [OPTIONS] -A GUEST... [COMMAND...]\n\n"
+	"[TRIGGER...] [OPTIONS] [-A GUEST...] [COMMAND...]\n\n"
 	"Trace the host and its guests into overwriting buffers. A trigger on any machine stops them\n"
 	"all; the buffers are then saved, synchronized and explained. SIGUSR1, the end of COMMAND and\n"
 	"the loss of a guest are triggers too.\n\n"
 	"  --mark TEXT           a trace_marker line with TEXT, on any machine\n"
 	"  --wakeup TASK:TIME    a guest's TASK runs more than TIME after its timer or its wakeup\n"
+	"  --stall [VM:]TIME     a vCPU wants to run and does not for TIME; this needs no guest\n"
+	"  --over TIME           one of the episodes that are asked about takes longer than TIME\n"
+	"  --block, --net, --between START END, --key NAME\n"
+	"                        ask about those episodes, as for explain, in place of wakeups\n"
 	"  --on EVENT            that event, or 'EVENT if FILTER'; after -A, in that guest\n"
 	"  -A GUEST              as for record; the -e, -f, -b and -C after it are the guest's\n"
 	"  -o DIR                where captures go (default: here); none is ever replaced\n"

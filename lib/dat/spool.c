@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/output.h"
@@ -48,7 +49,8 @@ static int store(struct spool *spool, const uint8_t *data, size_t size)
 	dat_pack(block, data, size);
 	if (block->failed)
 		return fail("out of memory");
-	if (spool->size + block->bytes.count + spool->blocks.count * BLOCK_COST_BYTES >
+	if (spool->size - spool->dropped_bytes + block->bytes.count +
+		    spool->blocks.count * BLOCK_COST_BYTES >
 	    spool->limit)
 		return fail("its trace is larger than its limit of %llu MiB",
 			    (unsigned long long)spool->limit >> 20);
@@ -105,12 +107,40 @@ int spool_put(void *context, uint32_t stream, const void *data, size_t size)
 	return 0;
 }
 
+static int compare_offsets(const void *left, const void *right)
+{
+	return COMPARE(((const struct spooled_block *)left)->offset,
+		       ((const struct spooled_block *)right)->offset);
+}
+
+void spool_drop_older(struct spool *spool)
+{
+	uint64_t gap_start = 0;
+	size_t kept = 0;
+
+	vec_sort(&spool->blocks, compare_offsets);
+	vec_for_each(block, &spool->blocks) {
+		if (block->stream == PART_CMDLINES ||
+		    (block->stream >= STREAM_FIRST_CPU && block->offset < spool->size_at_drop)) {
+			spool->dropped_bytes += block->size;
+			continue;
+		}
+		if (block->offset > gap_start)
+			fallocate(spool->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				  (off_t)gap_start, (off_t)(block->offset - gap_start));
+		gap_start = block->offset + block->size;
+		spool->blocks.at[kept++] = *block;
+	}
+	spool->blocks.count = kept;
+	spool->parts_seen &= ~(1U << PART_CMDLINES);
+	spool->size_at_drop = spool->size;
+}
+
 static int compare_blocks(const void *left, const void *right)
 {
 	const struct spooled_block *a = left, *b = right;
 
-	return a->stream != b->stream ? COMPARE(a->stream, b->stream)
-				      : COMPARE(a->offset, b->offset);
+	return a->stream != b->stream ? COMPARE(a->stream, b->stream) : compare_offsets(a, b);
 }
 
 static int load(struct spool *spool, const struct spooled_block *block)

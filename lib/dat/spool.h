@@ -21,6 +21,7 @@ struct spool {
 	struct dat_layout layout;
 	VEC(struct instance_name { char text[64]; }) instances; /* other than the top one */
 	uint64_t size, limit;
+	uint64_t dropped_bytes, size_at_drop; /* see spool_drop_older() */
 	VEC(struct spooled_block {
 		uint32_t stream, size;
 		uint64_t offset;
@@ -37,9 +38,18 @@ void spool_close(struct spool *spool);
 int spool_put(void *spool, uint32_t stream, const void *data, size_t size);
 int spool_flush(struct spool *spool);
 
+/* Drop the pages that were there at the last call, and the tasks' names, which may then come again.
+ */
+void spool_drop_older(struct spool *spool);
+
+static inline bool spool_has_part(const struct spool *spool, enum dat_part part)
+{
+	return spool->parts_seen & 1U << part;
+}
+
 static inline bool spool_has_formats(const struct spool *spool)
 {
-	return spool->parts_seen & 1U << PART_EVENT_FORMATS;
+	return spool_has_part(spool, PART_EVENT_FORMATS);
 }
 
 /* With the clock, any trace id and the guests of @timing. Write errors show when @out is closed. */

@@ -119,8 +119,18 @@ int facts_parse(struct facts *facts, const char *text)
 	return 0;
 }
 
+int facts_parse_copy(struct facts *facts, const struct writer *text)
+{
+	facts->copy =
+		strndup(text->bytes.count ? (const char *)text->bytes.at : "", text->bytes.count);
+	return facts->copy && !text->failed ? facts_parse(facts, facts->copy)
+					    : fail("out of memory");
+}
+
 void facts_free(struct facts *facts)
 {
+	free(facts->copy);
+	facts->copy = NULL;
 	vec_free(&facts->machines);
 	vec_free(&facts->things);
 	index_free(&facts->index);
@@ -193,6 +203,16 @@ int64_t fact_growth(const struct fact *fact, const char *key)
 	int64_t last = fact_number(fact, key, -1);
 
 	return first < 0 || last < first ? -1 : last - first;
+}
+
+struct short_text vm_name_of(const struct fact *vm, int32_t pid)
+{
+	struct short_text name;
+
+	text_clean(name.text, sizeof(name.text), fact_text(vm, "name").text, SIZE_MAX);
+	if (!name.text[0])
+		snprintf(name.text, sizeof(name.text), "vm-%d", pid);
+	return name;
 }
 
 const struct fact *facts_parent_cgroup(const struct facts *facts, const struct fact *cgroup)

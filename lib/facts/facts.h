@@ -34,10 +34,12 @@ struct facts {
 	VEC(struct short_text) machines;
 	VEC(struct fact) things;
 	struct index index;
+	char *copy; /* of that, if it has its own */
 };
 
 /* @text ends with a NUL. Rows that make no sense are passed over. */
 int facts_parse(struct facts *facts, const char *text);
+int facts_parse_copy(struct facts *facts, const struct writer *text);
 void facts_free(struct facts *facts);
 
 /* @machine is a guest's name, or empty. NULL if there is no such thing. */
@@ -56,6 +58,9 @@ int64_t fact_number(const struct fact *fact, const char *key, int64_t otherwise)
 
 /* By how much a counter grew from the first look to the last; or -1 if that is not known. */
 int64_t fact_growth(const struct fact *fact, const char *key);
+
+/* What its row calls a VM, or else "vm-PID". */
+struct short_text vm_name_of(const struct fact *vm, int32_t pid);
 
 /* The cgroup above @cgroup, or NULL. */
 const struct fact *facts_parent_cgroup(const struct facts *facts, const struct fact *cgroup);

@@ -12,6 +12,14 @@ void facts_gather_host(struct writer *text, const char *root);
 /* Without the row that starts a snapshot, which the host adds. */
 void facts_gather_guest(struct writer *text, const char *root);
 
+struct vm_identity {
+	int32_t pid; /* of its VMM; 0 if that is gone */
+	struct short_text name;
+};
+
+/* The VM whose VMM has that thread. */
+struct vm_identity vm_of_thread(const char *root, int32_t tid);
+
 /* Add the CPUs to which vCPU threads are pinned. */
 void facts_add_pinned_cpus(const struct facts *facts, struct cpu_mask *mask);
 

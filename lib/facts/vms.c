@@ -362,3 +362,28 @@ void gather_vms(struct writer *text, const char *root)
 	close(gatherer.cgroups_fd);
 	close(gatherer.proc_fd);
 }
+
+struct vm_identity vm_of_thread(const char *root, int32_t tid)
+{
+	static const struct file_field process = { "pid", "status", "Tgid:\t" };
+	struct writer text = WRITER_INIT;
+	struct gatherer gatherer = { .text = &text,
+				     .proc_fd = open_directory(AT_FDCWD, "%s/proc", root) };
+	int task_fd = open_directory(gatherer.proc_fd, "%d", tid);
+	struct vm_identity vm = { 0 };
+
+	facts_put_row(&text, "vm", "%s", "");
+	gather_fields(&text, task_fd, &process, 1);
+	gather_name(&gatherer, tid);
+	put_bytes(&text, "", 1);
+	if (!text.failed) {
+		struct fact row = { .last = (const char *)text.bytes.at + strlen("\n") };
+
+		vm.pid = (int32_t)fact_number(&row, "pid", 0);
+		vm.name = vm_name_of(&row, vm.pid);
+	}
+	vec_free(&text.bytes);
+	close(task_fd);
+	close(gatherer.proc_fd);
+	return vm;
+}

@@ -51,6 +51,8 @@ static const struct event_row {
 	{ "consume_skb", ROLE_PACKET_DONE, IN_HOST, NULL, { "skbaddr" } },
 	{ "kfree_skb", ROLE_PACKET_DROPPED, IN_HOST, NULL, { "skbaddr" } },
 	{ "napi_poll", ROLE_POLL, IN_GUEST, NULL, { "work", "budget" } },
+	{ "tcp_probe", ROLE_SOCKET_FILLED, IN_GUEST, "tcp_rcv_space_adjust", { "sock_cookie", "data_len" } },
+	{ "tcp_rcv_space_adjust", ROLE_SOCKET_READ, IN_GUEST, "tcp_probe", { "sock_cookie" } },
 	{ "kernel_stack", ROLE_STACK, IN_BOTH, NULL, { "size", "caller" } },
 	{ "workqueue_execute_start", ROLE_WORK, IN_BOTH, NULL, { "function" } },
 

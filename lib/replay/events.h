@@ -58,6 +58,8 @@ enum event_role {
 	ROLE_PACKET_DONE, /* address */
 	ROLE_PACKET_DROPPED, /* likewise */
 	ROLE_POLL, /* work, budget */
+	ROLE_SOCKET_FILLED, /* socket, bytes */
+	ROLE_SOCKET_READ, /* socket */
 	ROLE_CHOSEN, /* a consumer wants it, and the replay does not */
 	ROLE_COUNT,
 };

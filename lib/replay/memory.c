@@ -73,10 +73,14 @@ int on_unmap(struct replay *replay, const struct event_kind *kind, const struct 
 		(event_field(kind, &lane->cursor, 1) - event_field(kind, &lane->cursor, 0)) >>
 		PAGE_BITS;
 	int32_t pid = dat_event_pid(&lane->cursor.event, lane->cursor.big_endian);
+	struct replay_vcpu *vcpu = replay->event_vcpu;
 
-	/* A fault itself unmaps the zero page or a shared one, and maps its copy. */
-	if (replay->event_vcpu && replay->event_vcpu->exit.detail.kind == DETAIL_MEMORY)
+	/* A fault unmaps a shared page to map its copy, or other pages to reclaim them. */
+	if (vcpu && vcpu->exit.detail.kind == DETAIL_MEMORY) {
+		if (!vcpu->exit.why && vcpu->thread && !vcpu->thread->reason)
+			explain_exit(vcpu, REASON_COPY_ON_WRITE);
 		return 0;
+	}
 	if (pid == replay->unmapping.pid || pages >= replay->unmapping.pages / 2)
 		replay->unmapping.pid = pid;
 	replay->unmapping.pages += MIN(pages, UINT32_MAX);

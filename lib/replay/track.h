@@ -68,6 +68,7 @@ enum reason {
 	REASON_MAJOR_FAULT,
 	REASON_DIRTY_LOG,
 	REASON_UNMAPPED, /* by the slice's pid */
+	REASON_COPY_ON_WRITE,
 	REASON_KICKED, /* out to its VMM, by a signal */
 	REASON_STOPPED, /* by the slice's pid */
 	REASON_FROZEN,

@@ -105,6 +105,9 @@ const struct added_event added_events[] = {
 	EVENT("net", "netif_receive_skb_entry", NET, 0),
 	EVENT("net", "napi_gro_receive_entry", 0, NET),
 	EVENT("napi", "napi_poll", 0, NET),
+	{ "tcp", "tcp_probe", 0, NET, false, .filter = "data_len > 0" },
+	/* It fires at the end of each read from a TCP socket. */
+	EVENT("tcp", "tcp_rcv_space_adjust", 0, NET),
 	EVENT("skb", "consume_skb", NET, 0),
 	EVENT("skb", "kfree_skb", NET, 0),
 

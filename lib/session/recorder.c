@@ -96,18 +96,14 @@ void recorder_add_guest_facts(struct recorder *recorder, const char *guest,
 
 void recorder_leave_busy_cpus(const struct recorder *recorder)
 {
-	const struct writer *all = &recorder->session.machine_facts;
-	char *text =
-		all->bytes.count ? strndup((const char *)all->bytes.at, all->bytes.count) : NULL;
 	struct cpu_mask pinned = { 0 };
 	struct facts facts = { 0 };
 
-	if (text && !facts_parse(&facts, text))
+	if (!facts_parse_copy(&facts, &recorder->session.machine_facts))
 		facts_add_pinned_cpus(&facts, &pinned);
 	leave_isolated_cpus();
 	leave_cpus(&pinned);
 	facts_free(&facts);
-	free(text);
 }
 
 /* A recording goes on even if the host's other clocks cannot be read. */

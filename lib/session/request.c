@@ -135,6 +135,8 @@ static int add_stall_trigger(const struct request *request, struct trace_setting
 	vec_for_each(given, &request->choices) {
 		if (given->choice.kind == TRIGGER_WAKEUP)
 			stall.limit_ns = MIN(stall.limit_ns, given->choice.limit_ns / 2);
+		if (given->choice.kind == TRIGGER_STALL)
+			stall.limit_ns = MIN(stall.limit_ns, given->choice.limit_ns);
 	}
 	return stall.limit_ns == TIME_LIMIT ? 0 : settings_add(settings, &stall);
 }

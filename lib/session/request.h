@@ -20,6 +20,7 @@ struct requested_guest {
 enum {
 	ALL_MACHINES = -1,
 	ALL_GUESTS = -2,
+	NO_MACHINE = -3, /* the recorder itself carries it out */
 };
 
 struct requested_choice {
@@ -54,6 +55,11 @@ struct request {
 	int64_t buffer_kb, max_bytes;
 	int64_t keep_ns; /* 0 keeps everything, by fetching it as it comes */
 	int64_t count; /* of captures */
+	struct asked_episodes {
+		enum profile profile; /* that shows block requests, or packets; or 0 */
+		const char *start_text, *end_text, *key; /* of spans; or NULL */
+		int64_t limit_ns; /* or 0 */
+	} asked; /* in place of wakeups */
 };
 
 /* Placeholders in argv, which request_complete() replaces. */

@@ -17,14 +17,14 @@ enum choice_kind {
 	TRIGGER_EVENT,
 	TRIGGER_MARK,
 	TRIGGER_WAKEUP,
-	TRIGGER_STALL, /* of any vCPU on the host, which may have made a wakeup late */
+	TRIGGER_STALL, /* of a vCPU, on the host */
 	CHOOSE_STACK, /* its filter is a stacktrace trigger */
 	CHOICE_KINDS,
 };
 
 struct choice {
 	enum choice_kind kind;
-	char text[128]; /* events as -e names them, a marker's text, or a task's name */
+	char text[128]; /* events as -e names them, a marker's text, a task's name, or a VM's */
 	char filter[512];
 	int64_t limit_ns; /* of a wakeup or a stall */
 };

@@ -133,12 +133,31 @@ static int report(const struct confined *confined)
 	return -1;
 }
 
+/* A watcher that is still armed has its buffers and its guests' connections open. */
+static void close_other_files(const struct confined *confined)
+{
+	int last = confined->channel;
+
+	vec_for_each(input, &confined->inputs)
+		last = MAX(last, input->fd);
+	for (int fd = STDERR_FILENO + 1; fd < last; fd++) {
+		bool is_needed = fd == confined->channel;
+
+		vec_for_each(input, &confined->inputs)
+			is_needed |= fd == input->fd;
+		if (!is_needed)
+			close(fd);
+	}
+	closefrom(last + 1);
+}
+
 static int run_child(struct confined *confined)
 {
 	struct pass *pass = &confined->pass;
 	struct recording *recording = &pass->recording;
 	struct plan plan = { 0 };
 
+	close_other_files(confined);
 	if (confine(confined->bytes))
 		return report(confined);
 	vec_for_each(input, &confined->inputs) {

@@ -263,6 +263,8 @@ static const struct known_event known_events[] = {
 	{ "consume_skb", NULL, { HEX("skbaddr", "skbaddr=") } },
 	{ "kfree_skb", NULL, { HEX("skbaddr", "skbaddr=") } },
 	{ "napi_poll", NULL, { DECIMAL("work", " work "), DECIMAL("budget", " budget ") } },
+	{ "tcp_probe", NULL, { HEX("sock_cookie", "sock_cookie="), DECIMAL("data_len", "data_len=") } },
+	{ "tcp_rcv_space_adjust", NULL, { HEX("sock_cookie", "sock_cookie=") } },
 	{ "contention_begin", parse_contention, { DECIMAL("flags", NULL) } },
 };
 /* clang-format on */

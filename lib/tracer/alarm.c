@@ -116,7 +116,8 @@ static int open_instance(struct alarm *alarm)
 
 static int open_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns, notes_t *notes)
 {
-	if (kernel_has_histograms() && !match_stalls(alarm, ring, limit_ns))
+	alarm->times_stalls = kernel_has_histograms() && !match_stalls(alarm, ring, limit_ns);
+	if (alarm->times_stalls)
 		return 0;
 	return note(
 		notes,
@@ -181,12 +182,14 @@ static bool is_synthetic(const struct tep_event *event, const char *suffix)
 static void see_match(void *context, struct tep_event *event, struct tep_record *record)
 {
 	struct first_match *match = context;
-	unsigned long long tid = 0;
+	unsigned long long tid = 0, length_ns = 0;
 
 	if (is_synthetic(event, "stall")) {
 		tep_get_field_val(NULL, event, "pid", record, &tid, 0);
+		tep_get_field_val(NULL, event, "late_ns", record, &length_ns, 0);
 		vec_push(&match->alarm->stalls,
-			 (struct vcpu_stall){ (int32_t)tid, (int64_t)record->ts });
+			 (struct vcpu_stall){ (int32_t)tid, (int64_t)record->ts,
+					      (int64_t)length_ns });
 	} else if (!match->event ||
 		   (is_synthetic(match->event, "woken") && !is_synthetic(event, "woken"))) {
 		*match = (struct first_match){ match->alarm, event, (int64_t)record->ts, 0 };

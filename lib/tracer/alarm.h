@@ -16,7 +16,9 @@ struct trigger {
 	char task[TASK_NAME_SIZE]; /* that woke up late */
 	int64_t late_ns; /* by how much, also from cyclictest's marker; or 0 */
 	int64_t age_ns; /* when it was noticed, at most */
-	bool is_tentative; /* only the capture can tell whether a wakeup was over its limit */
+	bool is_tentative; /* only the capture can tell whether an episode was over its limit */
+	int32_t stalled_pid; /* of the VMM whose vCPU stalled, or 0 */
+	int64_t stall_limit_ns;
 };
 
 struct alarm {
@@ -25,10 +27,10 @@ struct alarm {
 	int fd; /* readable after a match; -1 if the kernel has nothing to match */
 	VEC(struct vcpu_stall {
 		int32_t tid;
-		int64_t end_mono_ns;
+		int64_t end_mono_ns, length_ns;
 	}) stalls; /* on the host, until the caller empties it */
 	uint64_t other_wakeups; /* in a guest, at the last heartbeat */
-	bool has_marks, polls_marks, misses_marks;
+	bool times_stalls, has_marks, polls_marks, misses_marks;
 	char old_marker[512]; /* the last matching line that was there before */
 };
 

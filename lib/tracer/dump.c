@@ -104,11 +104,14 @@ static int dump_formats(struct dumper *dumper)
 	return end_stream(dumper, PART_EVENT_FORMATS);
 }
 
-static int dump_names(struct dumper *dumper)
+static int dump_task_names(struct dumper *dumper)
 {
 	put_tracing_file(&dumper->content, 8, "saved_cmdlines");
-	if (end_stream(dumper, PART_CMDLINES))
-		return -1;
+	return end_stream(dumper, PART_CMDLINES);
+}
+
+static int dump_symbols(struct dumper *dumper)
+{
 	put_tracing_file(&dumper->content, 4, "printk_formats");
 	if (end_stream(dumper, PART_PRINTK))
 		return -1;
@@ -171,12 +174,17 @@ int dump_ring(const struct ring *ring, const struct markers *markers, unsigned i
 	struct dumper dumper = {
 		ring, markers, put, context, { .big_endian = dump_layout().big_endian }
 	};
-	int ret =
-		(flags & DUMP_FIRST && dump_formats(&dumper)) ||
-				(flags & DUMP_LAST && (dump_stats(&dumper) || dump_names(&dumper)))
-			? -1
-			: 0;
+	static const struct {
+		enum dump_flag flag;
+		int (*dump)(struct dumper *dumper);
+	} parts[] = { { DUMP_FORMATS, dump_formats },
+		      { DUMP_COUNTS, dump_stats },
+		      { DUMP_TASK_NAMES, dump_task_names },
+		      { DUMP_SYMBOLS, dump_symbols } };
+	int ret = 0;
 
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(parts); i++)
+		ret = flags & parts[i].flag ? parts[i].dump(&dumper) : 0;
 	for (int cpu = 0; !ret && cpu < ring->instance.cpu_count; cpu++)
 		ret = dump_cpu(&dumper, cpu);
 	vec_free(&dumper.content.bytes);

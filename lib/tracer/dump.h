@@ -6,9 +6,12 @@
 #include "dat/spool.h"
 #include "tracer/markers.h"
 
+/* What goes with the pages. The values are sent to the guest. */
 enum dump_flag {
-	DUMP_FIRST = 1, /* with the formats */
-	DUMP_LAST = 2, /* with the names and the counts */
+	DUMP_FORMATS = 1,
+	DUMP_TASK_NAMES = 2,
+	DUMP_SYMBOLS = 4,
+	DUMP_COUNTS = 8, /* of each CPU's events */
 };
 
 /* A stream may come in pieces of any size. */

@@ -15,6 +15,6 @@ void drop_guest(struct watcher *watcher, struct remote *remote);
 void take_in(struct watcher *watcher, struct remote *remote);
 
 /* Fill the spools with what the buffers hold now. */
-int fetch_all(struct watcher *watcher, bool is_last);
+int fetch_all(struct watcher *watcher, bool with_names);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "base/io.h"
+#include "facts/gather.h"
 #include "watch/stalls.h"
 
 /* However many stalls there are, a guest is asked no more often than this. */
@@ -15,9 +16,74 @@ static bool may_own(const struct remote *remote, int32_t tid)
 	return false;
 }
 
+/* No name stands for every VM. */
+static bool names_vm(const char *wanted, const struct vm_identity *vm)
+{
+	int64_t pid;
+
+	return !*wanted || !strcmp(wanted, vm->name.text) ||
+	       (!parse_integer(wanted, 1, INT32_MAX, &pid) && pid == vm->pid);
+}
+
+static bool has_vm(const struct facts *facts, const char *wanted)
+{
+	vec_for_each(fact, &facts->things) {
+		if (fact_is(facts, fact, "", "vm") &&
+		    (!strcmp(wanted, fact_id(fact).text) ||
+		     !strcmp(wanted, fact_text(fact, "name").text)))
+			return true;
+	}
+	return !*wanted;
+}
+
+int stalls_check(const struct watcher *watcher)
+{
+	const struct recorder *recorder = watcher->recorder;
+	struct facts facts = { 0 };
+	int ret = facts_parse_copy(&facts, &recorder->session.machine_facts);
+
+	vec_for_each(given, &recorder->request.choices) {
+		if (ret || given->choice.kind != TRIGGER_STALL)
+			continue;
+		if (!watcher->tracer.alarm.times_stalls)
+			ret = fail(
+				"--stall needs a kernel with KVM and CONFIG_HIST_TRIGGERS; use tracesync top, or SIGUSR1");
+		else if (!watcher->was_armed && !has_vm(&facts, given->choice.text))
+			ret = fail(
+				"--stall: no VM is called '%s'; tracesync top lists them, and a PID will do too",
+				given->choice.text);
+	}
+	facts_free(&facts);
+	return ret;
+}
+
+/* The kernel's times count a few more exits as stalls than the capture will, so that decides. */
+static void match_limits(struct watcher *watcher, const struct vcpu_stall *stall)
+{
+	struct trigger *trigger = &watcher->tracer.trigger;
+
+	vec_for_each(given, &watcher->recorder->request.choices) {
+		struct vm_identity vm;
+
+		if (given->choice.kind != TRIGGER_STALL || trigger->text[0] ||
+		    stall->length_ns <= given->choice.limit_ns)
+			continue;
+		vm = vm_of_thread("", stall->tid);
+		if (!vm.pid || !names_vm(given->choice.text, &vm))
+			continue;
+		*trigger = (struct trigger){ .age_ns = monotonic_ns() - stall->end_mono_ns,
+					     .is_tentative = true,
+					     .stalled_pid = vm.pid,
+					     .stall_limit_ns = given->choice.limit_ns };
+		snprintf(trigger->text, sizeof(trigger->text), "a vCPU of %s stalled for %s",
+			 vm.name.text, duration_text(stall->length_ns, 0).text);
+	}
+}
+
 void stalls_assign(struct watcher *watcher)
 {
 	vec_for_each(stall, &watcher->tracer.alarm.stalls) {
+		match_limits(watcher, stall);
 		vec_for_each(remote, &watcher->remotes) {
 			if (remote->is_connected && may_own(remote, stall->tid))
 				remote->stalls_ns =

@@ -16,7 +16,7 @@
 struct waiter {
 	struct watcher *watcher;
 	const struct request *request;
-	int64_t heartbeat_ns, fetch_ns, round_ns; /* when each is due */
+	int64_t heartbeat_ns, fetch_ns, round_ns, look_ns; /* when each is due */
 	struct pollfd *fds; /* the signals, the host's triggers, and each guest */
 	bool is_over;
 };
@@ -173,6 +173,9 @@ static int do_due_work(struct waiter *waiter)
 		probe(waiter);
 		waiter->round_ns = monotonic_ns() + waiter->request->interval_ms * NS_PER_MS;
 	}
+	if (monotonic_ns() >= waiter->look_ns)
+		end_wait(waiter, WAIT_LOOK_DUE, NULL, "a look at the last %s",
+			 duration_text(waiter->request->keep_ns, 0).text);
 	if (monotonic_ns() < waiter->fetch_ns)
 		return 0;
 	waiter->fetch_ns = monotonic_ns() + FETCH_INTERVAL_NS;
@@ -182,7 +185,8 @@ static int do_due_work(struct waiter *waiter)
 static void sleep_until_news(struct waiter *waiter)
 {
 	struct watcher *watcher = waiter->watcher;
-	int64_t due_ns = MIN(waiter->heartbeat_ns, MIN(waiter->fetch_ns, waiter->round_ns));
+	int64_t due_ns = MIN(MIN(waiter->heartbeat_ns, waiter->look_ns),
+			     MIN(waiter->fetch_ns, waiter->round_ns));
 	struct pollfd *fd = waiter->fds;
 
 	*fd++ = (struct pollfd){ watcher->signal_fd, POLLIN, 0 };
@@ -227,6 +231,7 @@ int watcher_wait(struct watcher *watcher)
 		.fetch_ns = request->keep_ns ? TIME_LIMIT : now_ns,
 		.round_ns = request->interval_ms > 0 ? now_ns + request->interval_ms * NS_PER_MS
 						     : TIME_LIMIT,
+		.look_ns = request->asked.limit_ns ? now_ns + request->keep_ns : TIME_LIMIT,
 		.fds = alloc_zeroed(2 + watcher->remotes.count, sizeof(struct pollfd)),
 	};
 	int ret = waiter.fds ? 0 : -1;

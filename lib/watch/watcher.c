@@ -11,6 +11,7 @@
 #include "session/transport.h"
 #include "watch/machines.h"
 #include "watch/signals.h"
+#include "watch/stalls.h"
 
 /* Waiting for a guest that is away must not hold up the others' triggers for long. */
 #define RETURN_CONNECT_NS (250 * NS_PER_MS)
@@ -90,7 +91,7 @@ static void forget_capture(struct watcher *watcher)
 	session_free(&watcher->recorder->session);
 	watcher->recorder->session = (struct session){ 0 };
 	watcher->recorder->journal = (struct journal){ 0 };
-	watcher->has_dumped = false;
+	watcher->facts_at_look[0] = 0;
 }
 
 void watcher_disarm(struct watcher *watcher)
@@ -277,22 +278,35 @@ int watcher_arm(struct watcher *watcher)
 	}
 	ret = start_all(watcher, &notes);
 	warn_of(watcher, NULL, &notes);
+	ret = ret ?: stalls_check(watcher);
 	watcher->was_armed = true;
 	return ret;
 }
 
-int fetch_all(struct watcher *watcher, bool is_last)
+/* The kernel's counts fit the pages only once it has stopped, and if none were dropped. */
+static unsigned int wanted_by(const struct spool *spool, const struct watcher *watcher,
+			      bool with_names)
 {
-	unsigned int flags = (watcher->has_dumped ? 0 : DUMP_FIRST) | (is_last ? DUMP_LAST : 0);
+	unsigned int flags = spool_has_formats(spool) ? 0 : DUMP_FORMATS;
 
-	watcher->has_dumped = true;
-	if (dump_ring(&watcher->tracer.ring, &watcher->tracer.markers, flags, spool_put,
+	if (!with_names)
+		return flags;
+	flags |= spool_has_part(spool, PART_KALLSYMS) ? 0 : DUMP_SYMBOLS;
+	flags |= watcher->tracer.is_running || spool->dropped_bytes ? 0 : DUMP_COUNTS;
+	return flags | DUMP_TASK_NAMES;
+}
+
+int fetch_all(struct watcher *watcher, bool with_names)
+{
+	if (dump_ring(&watcher->tracer.ring, &watcher->tracer.markers,
+		      wanted_by(&watcher->spool, watcher, with_names), spool_put,
 		      &watcher->spool) ||
 	    spool_flush(&watcher->spool))
 		return fail("the host: %s", failure());
 	vec_for_each(remote, &watcher->remotes) {
 		if (remote->is_connected &&
-		    remote_fetch(remote, flags, dump_bytes_max(&watcher->recorder->request)))
+		    remote_fetch(remote, wanted_by(&remote->spool, watcher, with_names),
+				 dump_bytes_max(&watcher->recorder->request)))
 			drop_guest(watcher, remote);
 	}
 	return 0;
@@ -324,16 +338,16 @@ static void stop_all(struct watcher *watcher)
 }
 
 /* The traces come first: the task that caused the spike may keep a probe off its CPU for ever. */
-int watcher_collect(struct watcher *watcher)
+int watcher_look(struct watcher *watcher)
 {
-	stop_all(watcher);
+	watcher->facts_at_look[1] = watcher->recorder->session.machine_facts.bytes.count;
 	recorder_add_host_facts(watcher->recorder);
 	if (fetch_all(watcher, true))
 		return -1;
 	recorder_sample_clocks(watcher->recorder);
 	vec_for_each(remote, &watcher->remotes) {
-		if (!remote->is_connected ||
-		    (!take_guest_facts(watcher, remote) && !remote_probe(remote, false)))
+		if (!remote->is_connected || (!take_guest_facts(watcher, remote) &&
+					      !remote_probe(remote, watcher->tracer.is_running)))
 			continue;
 		note(&watcher->recorder->notes,
 		     "guest %s: its trace is whole, but the probes after it failed (%s), so its error may be wider",
@@ -341,6 +355,29 @@ int watcher_collect(struct watcher *watcher)
 		remote_hang_up(remote);
 	}
 	return 0;
+}
+
+int watcher_collect(struct watcher *watcher)
+{
+	stop_all(watcher);
+	return watcher_look(watcher);
+}
+
+/* The facts of the look before this one stay, since the pages that stay start there. */
+void watcher_drop_older(struct watcher *watcher)
+{
+	struct writer *facts = &watcher->recorder->session.machine_facts;
+	size_t dropped = watcher->facts_at_look[0];
+
+	facts->bytes.count -= dropped;
+	memmove(facts->bytes.at, facts->bytes.at + dropped, facts->bytes.count);
+	watcher->facts_at_look[0] = watcher->facts_at_look[1] - dropped;
+	watcher->recorder->journal = (struct journal){ 0 };
+	spool_drop_older(&watcher->spool);
+	vec_for_each(remote, &watcher->remotes) {
+		remote->prober.journal = (struct journal){ 0 };
+		spool_drop_older(&remote->spool);
+	}
 }
 
 bool watcher_pause(struct watcher *watcher)

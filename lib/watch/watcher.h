@@ -11,6 +11,7 @@
 
 enum wait_result {
 	WAIT_TRIGGERED,
+	WAIT_LOOK_DUE, /* only the events themselves can tell whether an episode was slow */
 	WAIT_SIGNALLED, /* SIGUSR1 */
 	WAIT_LOST_GUEST,
 	WAIT_COMMAND_ENDED,
@@ -26,7 +27,8 @@ struct watcher {
 	int signal_fd;
 	sigset_t old_mask;
 	pid_t command;
-	bool has_run_command, was_armed, has_dumped;
+	bool has_run_command, was_armed;
+	size_t facts_at_look[2]; /* how many bytes there were before the last look, and this one */
 
 	/* Why the wait ended. */
 	enum wait_result result;
@@ -50,6 +52,10 @@ int watcher_wait(struct watcher *watcher);
 
 /* Stop all machines, fill the spools, and probe. A guest that fails is left out, with a note. */
 int watcher_collect(struct watcher *watcher);
+
+/* The same while they go on tracing. Before the next wait, drop what the look before this had. */
+int watcher_look(struct watcher *watcher);
+void watcher_drop_older(struct watcher *watcher);
 
 /* Wait for a signal. Returns whether it is SIGUSR1, and not one to end. */
 bool watcher_pause(struct watcher *watcher);

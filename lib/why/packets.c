@@ -14,6 +14,9 @@
 #define WAITING_MAX 4096
 #define DEVICES_MAX 1024
 
+/* Past this many sockets with unread data, a further packet's episode ends in the guest's stack. */
+#define UNREAD_MAX 256
+
 struct packet {
 	int64_t sent;
 	int64_t delivered; /* into the guest's memory; TIME_LIMIT until then */
@@ -36,6 +39,7 @@ struct arrival {
 	struct episode episode;
 	int woken_count; /* in the same poll, while that lasts */
 	int32_t reader; /* once that has ended, or 0 */
+	uint64_t socket; /* the cookie of the TCP socket that holds it, or 0 */
 };
 
 struct packets {
@@ -260,6 +264,60 @@ static int see_host_waking(struct episode_finder *finder, const struct event_kin
 	return woken ? 0 : -1;
 }
 
+static bool is_in_poll(const struct arrival *arrival, size_t machine, int cpu)
+{
+	return arrival->episode.machine == machine && arrival->episode.cpu == cpu &&
+	       !arrival->reader && !arrival->socket;
+}
+
+/*
+ * A busy server is not woken, so only its socket tells when it reads. GRO may merge and reorder the
+ * packets of one poll, so the socket may hold any of them, and only the latest start is proven.
+ */
+static void see_socket_filled(struct episode_finder *finder, const struct event_kind *kind,
+			      const struct lane *lane)
+{
+	uint64_t socket = event_field(kind, &lane->cursor, 0);
+	struct arrival *oldest = NULL;
+	bool has_unread = false;
+
+	if (!event_field(kind, &lane->cursor, 1))
+		return;
+	vec_for_each(arrival, &finder->packets->arrivals) {
+		has_unread |= arrival->episode.machine == lane->tag && arrival->socket == socket;
+		if (!is_in_poll(arrival, lane->tag, (int)lane->cursor.cpu) || arrival->woken_count)
+			continue;
+		oldest = oldest ?: arrival;
+		oldest->episode.proven = MAX(oldest->episode.proven, arrival->episode.proven);
+	}
+	/* The next read ends the wait of a socket's oldest packet, so that one stands for the rest.
+	 */
+	if (oldest && !has_unread && finder->packets->arrivals.count < UNREAD_MAX)
+		oldest->socket = socket;
+}
+
+static int see_socket_read(struct episode_finder *finder, const struct event_kind *kind,
+			   const struct lane *lane)
+{
+	struct packets *packets = finder->packets;
+	uint64_t socket = event_field(kind, &lane->cursor, 0);
+
+	vec_for_each(arrival, &packets->arrivals) {
+		struct episode episode;
+
+		if (arrival->episode.machine != lane->tag || !socket || arrival->socket != socket)
+			continue;
+		episode = arrival->episode;
+		episode.task.pid = dat_event_pid(&lane->cursor.event, lane->cursor.big_endian);
+		episode.time.max = finder->replay->time;
+		memmove(arrival, arrival + 1,
+			(--packets->arrivals.count - (arrival - packets->arrivals.at)) *
+				sizeof(*arrival));
+		return episode_hand_over(finder, &episode);
+	}
+	return 0;
+}
+
 /* Only if a poll wakes just one task is that known to read its packets. @pid is 0 as the poll ends.
  */
 static int see_poll(struct episode_finder *finder, size_t machine, int cpu, int32_t pid)
@@ -268,15 +326,14 @@ static int see_poll(struct episode_finder *finder, size_t machine, int cpu, int3
 	int ret = 0;
 
 	vec_for_each(arrival, &finder->packets->arrivals) {
-		bool is_in_poll = arrival->episode.machine == machine &&
-				  arrival->episode.cpu == cpu && !arrival->reader;
+		bool is_polled = is_in_poll(arrival, machine, cpu);
 
-		if (is_in_poll && pid) {
+		if (is_polled && pid) {
 			arrival->woken_count++;
 			arrival->episode.task.pid = pid;
-		} else if (is_in_poll && arrival->woken_count == 1) {
+		} else if (is_polled && arrival->woken_count == 1) {
 			arrival->reader = arrival->episode.task.pid;
-		} else if (is_in_poll) {
+		} else if (is_polled) {
 			arrival->episode.task.pid = NO_PID;
 			ret = ret ?: episode_hand_over(finder, &arrival->episode);
 			continue;
@@ -359,6 +416,10 @@ int packets_see(struct episode_finder *finder, const struct event_kind *kind,
 				: see_outbound(finder, kind, lane);
 	else if (kind->role == ROLE_PACKET_DONE || kind->role == ROLE_PACKET_DROPPED)
 		ret = see_freed(finder, kind, lane);
+	else if (kind->role == ROLE_SOCKET_FILLED)
+		see_socket_filled(finder, kind, lane);
+	else if (kind->role == ROLE_SOCKET_READ)
+		ret = see_socket_read(finder, kind, lane);
 	else if (kind->role == ROLE_WAKING && !lane->tag)
 		ret = follows_send ? see_host_waking(finder, kind, lane) : 0;
 	else if (kind->role == ROLE_WAKING)
@@ -399,6 +460,11 @@ int packets_end(struct episode_finder *finder)
 		episode = episode_of(EPISODE_PACKET, ring->vm->machine, NO_PID, 0,
 				     exactly(ring->waiting.at->sent), ring->vm->span.max);
 		ret = ret ?: episode_hand_over(finder, &episode);
+	}
+	vec_for_each(arrival, &finder->packets->arrivals) {
+		arrival->episode.time.max =
+			finder->replay->machines.at[arrival->episode.machine].span.max;
+		ret = ret ?: episode_hand_over(finder, &arrival->episode);
 	}
 	return ret;
 }

@@ -46,7 +46,7 @@ static void run_fetch(const uint8_t *data, size_t size)
 	remote.may_trigger = !remote_greet(&remote, &guest, fds[0], NS_PER_S);
 	if (remote.may_trigger && !remote_await_start(&remote, &notes) &&
 	    !spool_open(&remote.spool, open_unnamed(NULL), &remote.layout, 1 << 20) &&
-	    !remote_fetch(&remote, DUMP_FIRST | DUMP_LAST, 1 << 20)) {
+	    !remote_fetch(&remote, DUMP_FORMATS | DUMP_TASK_NAMES, 1 << 20)) {
 		MUST(!spool_write(&remote.spool, output, true,
 				  &(struct dat_timing){ .trace_id = 1, .clock = "local" }));
 		dat_close(dat_open(open_trace_file(output, false), output));

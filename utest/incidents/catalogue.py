@@ -2,10 +2,10 @@
 """The kinds of incident: how each is injected, and what the right answer is.
 
 The scripts are for the lab's shell. In them, {culprit} is a task's name that the seed draws, and
-{size_us} is the size that it draws. A kind with a spike gets its size from the spike's own log
+{size_us} is the size that it draws.A kind with a spike gets its size from the spike's own log
 and the victim's. Any other kind gets it from the victim's worst cycle alone.
 """
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 US = 1
 MS = 1000
@@ -14,6 +14,7 @@ VM = "/sys/fs/cgroup/vm"
 OTHER = "/sys/fs/cgroup/other"
 BOX = "/sys/fs/cgroup/box"
 KERNEL = "/proc/sys/kernel"
+KSM = "/sys/kernel/mm/ksm"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Kind:
     is_delay: bool = True
     shows_on_host: bool = False  # the vCPU is runnable and waits, so a host alone can tell
     is_scheduling: bool = False  # one of the kinds of the scheduler and of interrupts
+    # Of the network's kinds
+    client: str | None = None
+    hits_both_ways: bool = False  # so a packet may have only half of a round trip's delay
 
 
 def spike(name: str, cause: str, culprit: str, how: Spike, shows_on_host: bool = False) -> Kind:
@@ -165,6 +169,16 @@ KINDS = [
     Kind("dirty-log", "host memory", "dirty", LONG, work="old-memory", is_fifo=False,
          during="monitor 3 'migrate_set_parameter max-bandwidth 1'; monitor 3 'migrate -d \"exec:cat >/dev/null\"'",
          host=Scripts(after="monitor 3 migrate_cancel; sleep 0.3")),
+    Kind("balloon", "host memory", "qemu-system|first touch", (200 * MS, 200 * MS), work="new-memory", is_fifo=False,
+         least_faults=1000, least_us=4 * MS, during="monitor 3 'balloon 500'; usleep 100000; monitor 3 'balloon 512'"),
+    # It takes two scans to merge a page.
+    Kind("ksm", "host memory", "copy on write", LONG, work="old-memory", least_faults=1000,
+         host=Scripts(ready=f"cd {KSM}; echo 1000000 >pages_to_scan; scans=$(($(cat full_scans) + 2)); echo 1 >run; "
+                      "until [ $(cat full_scans) -ge $scans ]; do usleep 10000; done; echo 0 >run; cd /lab",
+                      after=f"echo 2 >{KSM}/run; echo 0 >{KSM}/run")),
+    Kind("compaction", "host memory", "{culprit}", (200 * MS, 200 * MS), work="old-memory", is_fifo=True,
+         least_faults=200, least_us=1 * MS,
+         during="(printf {culprit} >/proc/self/comm; echo 1 >/proc/sys/vm/compact_memory)"),
     disk("slow-backend", "disk-b"),
     disk("host-device", "disk-c"),
     disk("disk-throttle", "disk-a",
@@ -183,4 +197,36 @@ KINDS = [
     storm("port-storm", "port 0x71"),
     storm("mmio-storm", "0xfed000f0"),
     storm("msr-storm", "MSR 0x1b"),
+]
+
+
+def fifo(thread: str, priority: int) -> str:
+    return f"lab-incident lab fifo {thread} {priority}"
+
+
+def packets(name: str, cause: str, culprit: str, least_size_us: int, vhost_priority: int = 60) -> Kind:
+    """The vCPU is at FIFO 50 and the client at 80, so the recorder on the lab's one CPU delays neither."""
+    return Kind(name, cause, culprit, (least_size_us, 150 * MS), work="packets", profile="net", is_fifo=True,
+                host=Scripts(ready=fifo(VHOST, vhost_priority), after=fifo(VHOST, 0)))
+
+
+VHOST = "$(vhost_net_thread 3)"
+NEIGHBOUR = "$(vcpu_threads 4)"
+
+NETWORK_CONTROL = replace(packets("control", "", "", 100 * MS), is_delay=False)
+
+NETWORK_KINDS = [
+    replace(packets("vhost-starved", "host task", "{culprit}", 10 * MS, vhost_priority=10),
+            spike=Spike("host", "task", 20)),
+    # A few packets a second would never use up the smallest quota.
+    replace(packets("vhost-throttled", "throttled", "vhost", 80 * MS), host=thread_quota(VHOST), hits_both_ways=True,
+            during="ping -q -c 100 -i 0.001 10.0.0.2 >/dev/null"),
+    replace(packets("vcpu-preempted", "host task", "{culprit}", 500 * US), spike=Spike("host", "task", 55)),
+    replace(packets("softirq-storm", "guest interrupt", "NET_RX", 500 * US), spike=Spike("guest", "softirq")),
+    # A turn of this loop takes some 15 instructions.
+    replace(packets("busy-server", "guest task", "redis-server", 25 * MS), client="redis",
+            during="redis-cli -h 10.0.0.2 eval 'for i = 1, {size_us} * 60 do end' 0 >/dev/null"),
+    replace(packets("noisy-neighbour", "other VM", "{culprit}", 25 * MS),
+            during=f"{fifo(NEIGHBOUR, 55)}; in_guest 4 \"lab-incident batch hog $(({{size_us}} / 1000)) 0\"; "
+                   + fifo(NEIGHBOUR, 0)),
 ]

@@ -55,7 +55,7 @@ class Answer(NamedTuple):
 
 def answer_of(printed: Json, size_key: str, victim: str) -> Answer:
     return Answer(printed["cause"], printed["name"] or "", printed["certain"], printed[size_key], printed["text"],
-                  printed["task"] == victim)
+                  not victim or printed["task"] == victim)
 
 
 def asks_for_more(texts: list[str]) -> bool:
@@ -114,6 +114,8 @@ class Judge:
         work = self.incident.kind.work
         if work == "none" or not self.copy.has_guest:
             return []
+        if work == "packets":
+            return ["--net"]
         return ["--block"] if work.startswith("disk") else ["--between", "job begins", "job ends"]
 
     @property
@@ -205,8 +207,15 @@ class Judge:
                                             f"and the episodes give {least_ns} to {most_ns}")
         return Verdict(Grade.RIGHT)
 
+    def grade_trigger(self) -> Verdict:
+        """watch --stall fires if the victim was held up for well over the limit."""
+        is_due = self.delays and self.delays[0].least_ns > at_most(self.incident.stall_limit_us * 1000)
+        if self.incident.stall_limit_us and is_due and "Trigger on the host: a stall" not in (self.directory / "output").read_text():
+            return Verdict(Grade.SILENT, "watch --stall did not fire")
+        return Verdict(Grade.RIGHT)
+
     def grade_explain(self) -> Verdict:
-        return max(self.grade_gates(), self.grade_worst_episode(), self.grade_bounds())
+        return max(self.grade_trigger(), self.grade_gates(), self.grade_worst_episode(), self.grade_bounds())
 
     def grade_analyze(self) -> Verdict:
         _, result = self.run("analyze", *self.scope(), *self.episode_options())

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from catalogue import MS, OTHER
+from clients import CLIENTS
 from plan import Boot, Incident, Injection
 
 TOP = Path(__file__).resolve().parents[2]
@@ -53,20 +54,28 @@ def spike_command(incident: Incident, index: int) -> str:
 
 def recorder_command(incident: Incident) -> str:
     profile = f"--profile {incident.kind.profile}" if incident.kind.profile else ""
+    if incident.stall_limit_us:
+        return f"tracesync watch {profile} --stall {incident.boot.vm_name}:{incident.stall_limit_us}us"
     if not incident.has_guest_trace:
         return f"tracesync record {profile}"
     return f"tracesync {incident.recorder} {profile} -A 3"
 
 
+def victim_command(incident: Incident) -> str:
+    kind, ms = incident.kind, incident.duration_ms + 45
+    if incident.client:
+        return f"export client='{CLIENTS[incident.client].command.format(ms=ms, seconds=ms / 1000)}'"
+    return on(kind.victim_side, f"lab-victim {incident.victim} {VICTIM_PRIORITY} {kind.work} "
+                                f"{incident.duration_ms} {int(incident.boot.idling == 'polling')} /tmp/victim.log")
+
+
 def incident_script(incident: Incident) -> list[str]:
     first = incident.injections[0]
     kind = first.kind
-    polls = int(incident.boot.idling == "polling")
     lines = [fill(DECOYS[decoy], incident, first) for decoy in incident.decoys]
     lines += [fill(kind.host.before, incident, first), on("guest", fill(kind.guest.before, incident, first))]
     lines += [spike_command(incident, index) for index in range(len(incident.injections))]
-    lines += [on(kind.victim_side, f"lab-victim {incident.victim} {VICTIM_PRIORITY} {kind.work} "
-                                   f"{incident.duration_ms} {polls} /tmp/victim.log")]
+    lines += [victim_command(incident)]
     lines += [on("guest", fill(kind.guest.ready, incident, first)), fill(kind.host.ready, incident, first)]
     lines += [f"run_incident {incident.seed} {VCPU_PRIORITY * incident.is_fifo} {incident.duration_ms} "
               f"{shlex.quote(fill(kind.during, incident, first))} {recorder_command(incident)}"]
@@ -79,6 +88,8 @@ def boot_script(boot: Boot, incidents: list[Incident]) -> str:
              f"incidents_boot {boot.vm_name} {boot.vcpus} '{IDLING[boot.idling]}' {boot.backend_latency_ms * MS * 1000}"]
     if boot.neighbour_name:
         lines.append(f"neighbour_boot {boot.neighbour_name}")
+    if incidents[0].client:
+        lines.append("start_redis")
     for incident in incidents:
         lines += incident_script(incident)
     return "\n".join(lines) + "\n"
@@ -96,7 +107,8 @@ def record(incidents: list[Incident], directory: Path) -> None:
         limit_s = SECONDS_PER_BOOT + SECONDS_PER_INCIDENT * len(incidents)
         with (work / "log").open("w") as log:
             subprocess.run([TOP / "scripts/lab", "run", work / "script", work, str(limit_s)], stdout=log, stderr=log,
-                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "100"},
+                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "100",
+                                "LAB_EXTRAS": "redis" if incidents[0].client else ""},
                            check=False)
         done = [incident for incident in incidents if (work / str(incident.seed)).is_dir()]
         for incident in done:

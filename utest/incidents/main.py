@@ -13,7 +13,7 @@ from pathlib import Path
 
 import lab
 from grade import Grade, Judge, Verdict
-from plan import Incident, draw
+from plan import Incident, draw, draw_network
 from truth import read_truth
 from weaken import find_copies, read_version_6
 
@@ -37,12 +37,12 @@ def judge(program: str, top: Path, incident: Incident) -> list[Result]:
     directory = top / str(incident.seed)
     if not (directory / "trace.dat").exists() or not (directory / "victim.log").exists():
         return []
-    truth = read_truth(incident, directory)
-    shown_ns = read_version_6(directory, "host").shown_ns
+    host = read_version_6(directory, "host")
+    truth = read_truth(incident, directory, host.last_raw)
     label = "(missed the victim)" if incident.kind.is_delay and not truth.delays else incident.label
     results = []
     for copy in find_copies(incident, truth, directory):
-        each = Judge(program, incident, truth, directory, copy, shown_ns)
+        each = Judge(program, incident, truth, directory, copy, host.shown_ns)
         results += [Result(incident, "analyze", copy.name, copy.description, each.grade_analyze(), label),
                     Result(incident, "explain", copy.name, copy.description, each.grade_explain(), label)]
     return results
@@ -63,8 +63,9 @@ def print_table(results: list[Result]) -> None:
     print(" " * 25 + "  ".join(f"{title:>20}" for title in titles))
     for label in sorted({each.label for each in results}):
         print_row(label, [each for each in results if each.label == label])
-    print_row("scheduling kinds", [each for each in results if each.incident.kind.is_scheduling
-                                   and each.label == each.incident.label])
+    scheduling = [each for each in results if each.incident.kind.is_scheduling and each.label == each.incident.label]
+    if scheduling:
+        print_row("scheduling kinds", scheduling)
     print_row("all", results)
 
 
@@ -73,7 +74,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-s", dest="seed", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument("-n", dest="count", type=int, default=25, help="how many incidents (default: 25)")
     parser.add_argument("-k", dest="kinds", metavar="KIND", action="append", help="only the seeds that draw this kind")
-    parser.add_argument("-d", dest="directory", type=Path, default=lab.TOP / "build/incidents",
+    parser.add_argument("--net", action="store_true", help="draw the kinds of the network, which ping and redis time")
+    parser.add_argument("-d", dest="directory", type=Path,
                         help="where the recordings are kept; one that is there is only judged again")
     parser.add_argument("-p", dest="program", default=str(lab.TOP / "build/release/tracesync"),
                         help="the tracesync to judge")
@@ -83,8 +85,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    directory = arguments.directory.resolve()
-    incidents = [incident for incident in map(draw, range(arguments.seed, arguments.seed + arguments.count))
+    directory = (arguments.directory or lab.TOP / ("build/incidents-net" if arguments.net else "build/incidents")).resolve()
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    incidents = [incident for incident in map(draw_network if arguments.net else draw, seeds)
                  if not arguments.kinds or incident.label in arguments.kinds]
     missing = [incident for incident in incidents if not (directory / str(incident.seed)).is_dir()]
     if missing:

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """What a seed draws. Seeds that follow each other share a boot."""
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
-from catalogue import CONTROL, KINDS, MS, Kind
+from catalogue import CONTROL, KINDS, MS, NETWORK_CONTROL, NETWORK_KINDS, Kind
+from clients import CLIENTS
 
 SEEDS_PER_BOOT = 25
 VICTIM_PERIOD_US = 1000
@@ -67,6 +68,7 @@ class Incident:
     recorder: str
     has_guest_trace: bool
     decoys: tuple[str, ...]
+    client: str = ""  # that times the network, in place of a victim
 
     @property
     def kind(self) -> Kind:
@@ -77,14 +79,20 @@ class Incident:
         return "two-causes" if len(self.injections) > 1 else self.kind.name
 
     @property
+    def stall_limit_us(self) -> int:
+        """For watch --stall, or 0. Two vCPUs on the lab's one CPU would fire it by stalling each other."""
+        is_watched = self.recorder == "watch" and not self.has_guest_trace and self.boot.vcpus == 1
+        return min(each.size_us for each in self.injections) // 2 if is_watched else 0
+
+    @property
     def duration_ms(self) -> int:
         return self.injections[-1].end_ms - 10
 
     def __str__(self) -> str:
         words = [f"{each.kind.name} {each.size_us} us ({each.culprit})" for each in self.injections]
         words += [self.boot.kernel, self.boot.idling, f"{self.boot.vcpus} {'FIFO' if self.is_fifo else 'fair'}",
-                  self.recorder + ("" if self.has_guest_trace else " of the host"), *self.decoys]
-        return ", ".join(words)
+                  self.recorder + ("" if self.has_guest_trace else " of the host"), *self.decoys, self.client]
+        return ", ".join(filter(None, words))
 
 
 def draw_boot(number: int) -> Boot:
@@ -143,3 +151,20 @@ def draw(seed: int) -> Incident:
     return Incident(seed, boot, injections, victim, bystander, is_fifo, random.choice(["record", "watch"]),
                     not (may_be_alone and random.random() < 0.25),
                     tuple(decoy for decoy in decoys if kind.spike or kind is CONTROL if random.random() < 0.25))
+
+
+def draw_network(seed: int) -> Incident:
+    random = Random(f"network {seed}")
+    boot = draw_boot(seed // SEEDS_PER_BOOT)
+    # A FIFO vCPU that never halts would starve the recorder.
+    boot = replace(boot, vcpus=1, idling=boot.idling.replace("polling", "tickless"), yields_for_ipis=True,
+                   neighbour_name=next(name for name in VM_NAMES if name != boot.vm_name))
+    bystander, culprit = random.sample(TASK_NAMES, 2)
+    kind = NETWORK_CONTROL if random.random() < 0.1 else random.choice(NETWORK_KINDS)
+    culprit = boot.neighbour_name if kind.cause == "other VM" else culprit
+    client = kind.client or random.choice(list(CLIENTS))
+    # The client must be able to tell the delay from its own pauses.
+    least_us = max(kind.sizes_us[0], 30 * CLIENTS[client].resolution_us)
+    injection = Injection(kind, culprit, draw_size_us(random, (least_us, kind.sizes_us[1])), FIRST_SPIKE_MS)
+    decoys = tuple(decoy for decoy in ("foreign quota", "interrupts", "busy host") if random.random() < 0.2 and kind.spike)
+    return Incident(seed, boot, (injection,), "", bystander, True, random.choice(["record", "watch"]), True, decoys, client)

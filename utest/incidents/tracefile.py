@@ -114,6 +114,10 @@ class TraceFile:
         mult, shift = struct.unpack_from("<II", dict(self.options)[OPTION_TSC2NSEC])
         return int(raw * mult >> shift)
 
+    @property
+    def last_raw(self) -> int:
+        return max(decode(pages[-1])[-1].raw for pages in self.cpus if pages)
+
     def keeping(self, is_kept: Callable[[Event], bool]) -> "TraceFile":
         """The kernel's counts go too, since they would tell of the missing events."""
         cpus = [encode([event for page in pages for event in decode(page) if is_kept(event)]) for pages in self.cpus]

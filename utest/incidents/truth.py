@@ -7,6 +7,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
+from clients import CLIENTS
 from plan import Incident, Injection
 from span import Span
 from waits import Waits, read_waits
@@ -98,10 +99,26 @@ def read_offsets(directory: Path) -> dict[str, int]:
     return {"host": 0, "guest": int((directory / "offsets").read_text().split()[1])}
 
 
-def read_truth(incident: Incident, directory: Path) -> Truth:
+def read_clients_truth(incident: Incident, directory: Path) -> Truth:
+    """A client tells how long its slowest request took, but not when that was."""
+    times, printed = (directory / "victim.log").read_text().split("\n", 1)
+    run, client, injection = Span(*map(int, times.split())), CLIENTS[incident.client], incident.injections[0]
+    typical_ns, worst_ns = client.read(printed)
+    delay_ns = worst_ns - typical_ns - client.resolution_us * 1000
+    most_ns = at_most(worst_ns + (client.resolution_us + client.pause_us) * 1000)
+    has_hit = injection.kind.is_delay and delay_ns >= injection.size_us * 1000 / 4
+    delay = Delay(injection, run, at_least(delay_ns / 2 if injection.kind.hits_both_ways else delay_ns), most_ns)
+    return Truth([run], [delay] if has_hit else [], most_ns, False, [], Waits([], []))
+
+
+def read_truth(incident: Incident, directory: Path, end_cycles: int) -> Truth:
+    """A trigger ends a capture at @end_cycles, and the victim goes on."""
+    if incident.client:
+        return read_clients_truth(incident, directory)
     offsets, kind = read_offsets(directory), incident.kind
     cycles = [Span(due, woke) if kind.work == "none" else Span(woke, done)
               for due, woke, done in read_log(directory / "victim.log", offsets[kind.victim_side])]
+    cycles = [cycle for cycle in cycles if cycle.end < end_cycles or not incident.stall_limit_us] or cycles[:1]
     longest_ns = max(cycle.length for cycle in cycles)
     typical_ns = statistics.median(cycle.length for cycle in cycles)
     if kind.work != "none" and not kind.spike:

@@ -55,7 +55,7 @@ class Weakener:
         """The side that tells of the victim's lateness keeps all of the worst delays."""
         telling_side = self.incident.kind.victim_side if "guest" in self.files else "host"
         margin_ns = 2000000
-        return side != telling_side or not any(
+        return (side != telling_side and not self.incident.client) or not any(
             lost.overlap(Span(delay.span.start - margin_ns, delay.span.end + margin_ns)) for delay in self.truth.delays)
 
     def some_time(self) -> int:
@@ -119,7 +119,7 @@ def find_copies(incident: Incident, truth: Truth, directory: Path) -> list[Copy]
                             read_offsets(directory), Random(f"weaken {incident.seed}"))
         copies = [Copy("whole", [FILES[side] for side in sides], incident.has_guest_trace, True),
                   weakener.without_events(), weakener.cropped(), weakener.without_pages(), weakener.text()]
-        if incident.has_guest_trace:
+        if incident.has_guest_trace and not incident.client:
             copies.append(weakener.host_alone())
         index.write_text(json.dumps([asdict(copy) for copy in copies]))
     return [Copy(**fields) for fields in json.loads(index.read_text())]

@@ -9,7 +9,7 @@
 userland=/
 [ "$architecture" = amd64 ] || userland=$cache/userland-$architecture/
 
-guest_modules="virtio_pci virtio_blk virtio_net vmw_vsock_virtio_transport ptp_kvm"
+guest_modules="virtio_pci virtio_blk virtio_net virtio_balloon vmw_vsock_virtio_transport ptp_kvm"
 case $machine in
 amd) guest_modules+=" msr" host_modules="virtio_pci 9pnet_virtio 9p kvm_amd vhost_vsock vhost_net tun null_blk" ;;
 intel) guest_modules+=" msr" host_modules="ata_piix sd_mod kvm_intel vhost_vsock vhost_net tun" ;;
@@ -132,6 +132,23 @@ extra_static_agent() {
 
 extra_cyclictest() {
 	add_programs "$1" /usr/bin/cyclictest
+}
+
+# The server is that program under another name, and its own package would start a service.
+extra_redis() {
+	add_programs "$1" /usr/bin/redis-{cli,check-rdb}
+	mv "$1/usr/bin/redis-check-rdb" "$1/usr/bin/redis-server"
+}
+
+# Unlike busybox's, it takes the time of a reply from the kernel.
+extra_iputils() {
+	add_libraries "$1" /bin/ping
+	cp /bin/ping "$1/usr/local/bin/iputils-ping"
+}
+
+extra_tmux() {
+	add_programs "$1" /usr/bin/tmux
+	cp -rL --parents /lib/terminfo/{s/screen,t/tmux-256color,v/vt100} /usr/lib/locale/C.utf8 "$1"
 }
 
 extra_applications() {

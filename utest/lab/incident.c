@@ -156,17 +156,29 @@ static int touch(long pages, long unused)
 	return memory == MAP_FAILED;
 }
 
+static int print_cycles(long unused, long also_unused)
+{
+	(void)unused;
+	(void)also_unused;
+#ifdef __x86_64__
+	return printf("%llu\n", __builtin_ia32_rdtsc()) < 0;
+#else
+	return 1;
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name, *arguments;
 		int (*run)(long first, long second);
 	} incidents[] = {
-		{ "hog", "MS DELAY_MS", hog },	{ "naps", "NAP_US MS", naps },
-		{ "play", "NAP_US MS", play },	{ "port", "NUMBER COUNT", port },
-		{ "msr", "NUMBER COUNT", msr }, { "mmio", "ADDRESS COUNT", mmio },
-		{ "touch", "PAGES 0", touch },	{ "fifo", "TID PRIORITY", make_realtime },
-		{ "respond", "0 0", respond },	{ "ask", "PAUSE_US MS", ask },
+		{ "hog", "MS DELAY_MS", hog },	   { "naps", "NAP_US MS", naps },
+		{ "play", "NAP_US MS", play },	   { "port", "NUMBER COUNT", port },
+		{ "msr", "NUMBER COUNT", msr },	   { "mmio", "ADDRESS COUNT", mmio },
+		{ "touch", "PAGES 0", touch },	   { "fifo", "TID PRIORITY", make_realtime },
+		{ "cycles", "0 0", print_cycles }, { "respond", "0 0", respond },
+		{ "ask", "PAUSE_US MS", ask },
 	};
 	size_t count = sizeof(incidents) / sizeof(*incidents);
 

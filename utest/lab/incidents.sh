@@ -30,7 +30,8 @@ incidents_boot() {
 	vm_name=$1 vmm_wrapper="in_cgroup vm" vmm_arguments="${network:?} -object iothread,id=disk
 		-drive if=none,id=fast,driver=null-co,read-zeroes=on -device virtio-blk-pci,drive=fast,iothread=disk
 		-drive if=none,id=slow,driver=null-co,read-zeroes=on,latency-ns=$4 -device virtio-blk-pci,drive=slow
-		-drive if=none,id=host,format=raw,file=/dev/nullb1,cache=none -device virtio-blk-pci,drive=host" \
+		-drive if=none,id=host,format=raw,file=/dev/nullb1,cache=none -device virtio-blk-pci,drive=host
+		-device virtio-balloon-pci" \
 		guest_boot 3 "$2" "tsc=reliable clocksource=tsc iomem=relaxed irqaffinity=0 $3"
 	cat /tmp/guest3.monitor.out >/dev/null &
 	in_guest 3 "taskset -p 1 1 >/dev/null; $mount_cgroups; mkdir $cgroups/box; $keep_symbols"
@@ -52,6 +53,22 @@ neighbour_boot() {
 	vm_name=$1 guest_boot 4 1 tsc=reliable
 }
 
+start_redis() {
+	in_guest 3 "redis-server --protected-mode no --save '' >/dev/null 2>&1 &"
+	until redis-cli -h 10.0.0.2 ping >/dev/null 2>&1; do
+		usleep 100000
+	done
+}
+
+# Its log starts with the TSC at its start and at its end.
+run_client() {
+	local start
+	start=$(lab-incident lab cycles 0 0)
+	sh -c "lab-incident lab fifo \$\$ 80; exec ${client:?}" >/tmp/client.out
+	echo "$start $(lab-incident lab cycles 0 0)" | cat - /tmp/client.out >/tmp/victim.log
+	touch /tmp/finished
+}
+
 # set_vcpus PRIORITY: the others come before vCPU 0, which would otherwise wait for their IPIs for ever.
 set_vcpus() {
 	local thread priority=$1
@@ -63,21 +80,26 @@ set_vcpus() {
 
 # perform VCPU_PRIORITY DURATION_MS SCRIPT: the command that is recorded. SCRIPT runs once the victim does.
 perform() {
+	# watch ends its command once a trigger has fired.
+	trap "" TERM
+	: >/tmp/performing
 	# The shell may be on the vCPU that a FIFO sibling would starve, so it goes first.
 	# shellcheck disable=SC2016
 	in_guest 3 'read -r _ </tmp/actors && kill -USR1 $(cat /tmp/actors)' || true
 	set_vcpus "$1"
 	# shellcheck disable=SC2046
 	[ ! -s /tmp/actors ] || kill -USR1 $(cat /tmp/actors)
+	[ -z "${client:-}" ] || run_client &
 	if [ -n "$3" ]; then
 		usleep 80000
 		eval "$3"
 	fi
 	usleep $((($2 + 60) * 1000))
+	wait
 	set_vcpus 0
 	# One job can last far longer than was planned.
 	[ -e /tmp/finished ] || in_guest 3 'until rm /tmp/finished 2>/dev/null; do usleep 20000; done'
-	rm -f /tmp/finished
+	rm -f /tmp/finished /tmp/performing
 }
 
 count_faults() {
@@ -95,6 +117,9 @@ run_incident() {
 	perform_with="$2 $3" script=$4 && shift 4 && export perform_with script &&
 		"$@" sh -c '. /host.sh; . /incidents.sh; perform $perform_with "$script"' >output 2>&1 || status=$?
 	echo $status >status
+	while [ -e /tmp/performing ]; do
+		usleep 20000
+	done
 	count_faults >>faults
 	sh -c "$dismiss_actors"
 	nc -l -p 9 -e dd of=/tmp/logs.tar 2>/dev/null &

@@ -113,6 +113,7 @@ static const struct scripted {
 	{ "host memory", "waited for a page-in", false, .parts[WORK] = FAULT "~idle; spike;" COME_BACK },
 	{ "host memory", "faulted for dirty logging", true, .parts[WORK] = FAULT DIRTY "spike; enter" },
 	{ "host memory", "that batch had unmapped", true, .parts[WORK] = "H1; >batch;" UNMAP "~idle;" FAULT "spike; enter" },
+	{ "host memory", "a copy on write", true, .parts[WORK] = FAULT UNMAP "spike; enter" },
 	{ "host memory", "at their first touch", true,
 	  .parts[WORK] = FAULT UNMAP DIRTY "@kvm_try_async_get_page: gva = 0x1, gfn = 0x2; enter;" FAULT "spike; enter" },
 	{ "exits", "why pages were missing", false, .parts[WORK] = FAULT "spike; enter" },

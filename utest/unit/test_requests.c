@@ -85,6 +85,21 @@ TEST(it_ends_when_its_reader_runs)
 	scene_close(&scene);
 }
 
+#define FILL(cookie) "@tcp_probe: mark=0 data_len=18 sock_cookie=" #cookie ";"
+#define READ(cookie) "@tcp_rcv_space_adjust: sport=6379 sock_cookie=" #cookie ";"
+
+TEST(a_busy_server_keeps_it_waiting_until_it_reads_that_socket)
+{
+	const struct explained *worst =
+		play("H1; >batch;" SEND("tap0", 0, 98, a) "wake io; ~io;" DELIVER ARRIVE(1, 84)
+			     FILL(7) "return; spike;" READ(8) "spike;" READ(7) "spike;" READ(7),
+		     packets);
+
+	assert_episode(worst, 2, "guest task: servo", true);
+	assert_int_equal(scene.explanation.all.count, 1);
+	scene_close(&scene);
+}
+
 TEST(an_outbound_packet_waits_too)
 {
 	const struct explained *worst = play(
@@ -210,6 +225,7 @@ int main(void)
 	return RUN_TESTS(
 		CASE(an_inbound_packet_waits_for_its_vhost_thread),
 		CASE(it_ends_when_its_reader_runs), CASE(an_outbound_packet_waits_too),
+		CASE(a_busy_server_keeps_it_waiting_until_it_reads_that_socket),
 		CASE(each_queue_keeps_its_own_order),
 		CASE(a_drop_is_counted_and_pairs_with_nothing),
 		CASE(a_ring_that_may_have_dropped_some_gives_only_bounds),

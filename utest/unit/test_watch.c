@@ -37,7 +37,7 @@ static int fetch(uint64_t max_bytes, uint64_t stored_bytes)
 {
 	int ret = remote_greet(&remote, &guest, connection(true), NS_PER_S) ||
 		  spool_open(&remote.spool, open_unnamed(NULL), &remote.layout, stored_bytes) ||
-		  remote_fetch(&remote, DUMP_LAST, max_bytes);
+		  remote_fetch(&remote, DUMP_TASK_NAMES, max_bytes);
 
 	remote_close(&remote);
 	close(fds[1]);

@@ -101,6 +101,14 @@ static bool logs_dirty_pages(struct claim *claim)
 	return exit_has_reason(claim, REASON_DIRTY_LOG) && named(claim, "dirty logging");
 }
 
+static bool copies_page(struct claim *claim)
+{
+	if (!exit_has_reason(claim, REASON_COPY_ON_WRITE))
+		return false;
+	doubt_unseen_rivals(claim);
+	return named(claim, "copy on write");
+}
+
 /* The unmapping may have been of another VM's pages. */
 static bool maps_again(struct claim *claim)
 {
@@ -174,6 +182,9 @@ const struct row memory_rows[] = {
 	{ HOST, NEED_TO_RUN_ON, logs_dirty_pages, &host_memory, STEP_HANDLING,
 	  .clause = "the guest's writes faulted for %s",
 	  "migrate at a quieter time, or use a processor with PML" },
+	{ HOST, NEED_TO_RUN_ON, copies_page, &host_memory, STEP_HANDLING,
+	  .clause = "the guest wrote to shared pages, and the host made a %s",
+	  "turn KSM off for this VM, or preallocate its memory" },
 	{ HOST, NEED_TO_RUN_ON, maps_again, &host_memory, STEP_HANDLING,
 	  .clause = "the host mapped pages again that %s had unmapped",
 	  "turn KSM, NUMA balancing or the balloon off for this VM" },
