@@ -18,6 +18,7 @@ tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system')
 zlib = dependency('zlib')
 zstd = dependency('libzstd')
 jansson = dependency('jansson', version: '>= 2.13')
+curses = dependency('ncursesw')
 urcu = dependency('liburcu-bp')
 babeltrace = dependency('babeltrace2', required: get_option('lttng'))
 threads = dependency('threads')
@@ -62,7 +63,7 @@ agent_fix = shared_module('tracesync-agent-fix', 'plugin/agentfix.c',
 subdir('cli')
 tracesync = executable('tracesync', cli_sources,
   include_directories: 'cli',
-  dependencies: [offline, jansson],
+  dependencies: [offline, jansson, curses],
   install: true,
 )
 
@@ -84,11 +85,13 @@ endif
 
 install_data('cli/tracesync.bash', rename: 'tracesync',
   install_dir: get_option('datadir') / 'bash-completion/completions')
-foreach unit : ['tracesync-agent', 'tracesync-watch@']
+foreach unit : ['tracesync-agent', 'tracesync-metrics', 'tracesync-watch@']
   configure_file(input: 'cli' / unit + '.service.in', output: unit + '.service',
     configuration: {'bindir': get_option('prefix') / get_option('bindir')},
     install_dir: 'lib/systemd/system')
 endforeach
+
+install_data('cli/tracesync-alerts.yml', install_dir: get_option('datadir') / 'doc/tracesync')
 
 subdir('docs')
 

@@ -26,7 +26,8 @@ struct command {
 
 extern const struct command agent_command, analyze_command, check_command, clocks_command,
 	compare_command, cut_command, doctor_command, explain_command, export_command,
-	record_command, report_command, sync_command, timeconv_command, watch_command, *running;
+	record_command, report_command, sync_command, timeconv_command, top_command, watch_command,
+	*running;
 
 /* Options that several commands take. A command's own start at OPT_OWN. */
 enum {

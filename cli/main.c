@@ -7,9 +7,9 @@
 #include "config.h"
 
 static const struct command *const commands[] = {
-	&record_command, &watch_command,   &agent_command,   &doctor_command,	&check_command,
-	&sync_command,	 &analyze_command, &explain_command, &compare_command,	&cut_command,
-	&report_command, &export_command,  &clocks_command,  &timeconv_command,
+	&top_command,	&record_command, &watch_command,   &agent_command,   &doctor_command,
+	&check_command, &sync_command,	 &analyze_command, &explain_command, &compare_command,
+	&cut_command,	&report_command, &export_command,  &clocks_command,  &timeconv_command,
 };
 
 static void print_commands(FILE *out)

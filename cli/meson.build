@@ -25,5 +25,8 @@ cli_sources = files(
   'report.c',
   'sync.c',
   'timeconv.c',
+  'top/screen.c',
+  'top/table.c',
+  'top/top.c',
   'view.c',
 )

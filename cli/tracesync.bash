@@ -11,7 +11,7 @@ _tracesync() {
 	elif [ "${COMP_WORDS[COMP_CWORD - 1]}" = --method ]; then
 		choices="kvm ptp_kvm exits roundtrip"
 	elif [ "${COMP_WORDS[COMP_CWORD - 1]}" = --profile ]; then
-		choices="latency io locks"
+		choices="latency io net locks memory stacks"
 	elif [[ $word == -* ]]; then
 		choices="--help $("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -oE -- ' --?[a-zA-Z][a-z-]*')"
 	fi

@@ -4,7 +4,7 @@ asciidoctor = find_program('asciidoctor', required: get_option('man'))
 
 pages = ['tracesync.1', 'libtracesync.3']
 foreach name : ['agent', 'analyze', 'check', 'clocks', 'compare', 'cut', 'doctor', 'explain', 'export', 'record', 'report',
-  'sync', 'timeconv', 'watch']
+  'sync', 'timeconv', 'top', 'watch']
   pages += 'tracesync-' + name + '.1'
 endforeach
 

@@ -6,6 +6,7 @@
 #include "why/analysis.h"
 #include "view.h"
 
+json_t *json_findings(const struct replay *replay, const findings_t *findings);
 json_t *json_analysis(const struct recording_view *view, const struct analysis *analysis);
 
 /* The command that lists a stall's events. */

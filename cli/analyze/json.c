@@ -71,19 +71,20 @@ static json_t *json_exits(const struct encoder *encoder, const char *key,
 	return array;
 }
 
-static json_t *json_findings(const struct encoder *encoder)
+json_t *json_findings(const struct replay *replay, const findings_t *findings)
 {
+	bool cycles = replay_counts_cycles(replay);
 	json_t *array = json_array();
 
-	vec_for_each(finding, &encoder->vm->findings) {
-		json_t *object = json_pack(
-			"{ss so sb so so}", "cause", finding->cause->name, "name",
-			json_name(encoder, finding->name), "certain", !finding->harm.step.doubt,
-			"task", json_name(encoder, finding->harm.task), "text",
-			json_text(finding_text(&encoder->view->replay, finding).text));
+	vec_for_each(finding, findings) {
+		json_t *object = json_pack("{ss ss? sb ss? so}", "cause", finding->cause->name,
+					   "name", replay_name(replay, finding->name), "certain",
+					   !finding->harm.step.doubt, "task",
+					   replay_name(replay, finding->harm.task), "text",
+					   json_text(finding_text(replay, finding).text));
 
-		set_time(encoder, object, "total", finding->total);
-		set_time(encoder, object, "max", span_width(finding->harm.worst));
+		json_set_time(object, "total", finding->total, cycles);
+		json_set_time(object, "max", span_width(finding->harm.worst), cycles);
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -181,7 +182,8 @@ static json_t *json_vm(const struct encoder *encoder)
 			   json_exits(encoder, "task", &vm->tables.tasks), "functions",
 			   json_exits(encoder, "function", &vm->tables.functions), "stolen",
 			   json_steals(encoder), "stalls", stalls);
-	json_object_set_new(object, "findings", json_findings(encoder));
+	json_object_set_new(object, "findings",
+			    json_findings(&encoder->view->replay, &vm->findings));
 	json_object_set_new(object, "exit_details", json_details(encoder));
 	json_object_set_new(object, "addresses",
 			    json_exits(encoder, "address", &vm->tables.addresses));

@@ -17,6 +17,7 @@ static const struct {
 	/* A packet, its size, and the tag of compressed packets. */
 	[OUTPUT_PERFETTO] = { "a Perfetto trace of ours", "^\n.{1,4}\x92\x03" },
 	[OUTPUT_FOLDED] = { "a file of folded stacks", "^[^;\n]+;[^\n]+( [0-9]+\n|$)" },
+	[OUTPUT_METRICS] = { "a file of our metrics", "^# HELP tracesync_" },
 	[OUTPUT_TRACE_DAT] = { "a trace.dat file", "^\x17\x08\x44tracing" },
 };
 

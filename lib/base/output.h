@@ -15,6 +15,7 @@ enum output_kind {
 	OUTPUT_PERFETTO,
 	OUTPUT_TRACE_DAT,
 	OUTPUT_FOLDED,
+	OUTPUT_METRICS,
 };
 
 /* In place of the inputs of a recording: root's view of the kernel, for its owner's eyes alone. */

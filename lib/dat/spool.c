@@ -24,6 +24,7 @@ void spool_close(struct spool *spool)
 {
 	if (spool->layout.cpu_count)
 		close(spool->fd);
+	dat_options_free(&spool->options);
 	vec_free(&spool->instances);
 	vec_free(&spool->blocks);
 	vec_free(&spool->pending.bytes);
@@ -202,6 +203,8 @@ static void put_options(const struct spool *spool, const struct dat_timing *timi
 		put_uint(options, 4, 8);
 		put_uint(options, 8, timing->trace_id);
 	}
+	vec_for_each(option, &spool->options)
+		dat_option_put(options, option);
 	vec_for_each(guest, &timing->guests) {
 		put_uint(options, 2, OPTION_GUEST);
 		begin = block_begin(options);

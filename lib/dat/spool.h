@@ -28,6 +28,7 @@ struct spool {
 	}) blocks;
 	uint32_t stream, parts_seen;
 	struct writer pending, block, stats;
+	dat_options_t options; /* further ones for the file, which the caller may add */
 };
 
 /* It takes over the temporary file @fd, and fails if that is -1. It holds at most @limit bytes. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -47,4 +48,21 @@ void gather_fields(struct writer *text, int directory_fd, const struct file_fiel
 		value += field->label ? strlen(field->label) : 0;
 		facts_put(text, field->key, "%.*s", (int)strcspn(value, "\n"), value);
 	}
+}
+
+void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long number),
+		     void *context)
+{
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	struct dirent *entry;
+	int64_t number;
+
+	while (directory && (entry = readdir(directory))) {
+		if (entry->d_name[0] <= '9' &&
+		    !parse_integer(entry->d_name, 0, INT32_MAX, &number) &&
+		    !visit(context, fd, number))
+			break;
+	}
+	if (directory)
+		closedir(directory);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Private to facts/: reading the small files of proc and sys. */
+/* Reading the small files of proc and sys. */
 #ifndef FACTS_FILES_H
 #define FACTS_FILES_H
 
@@ -15,6 +15,10 @@ void gather_fields(struct writer *text, int directory_fd, const struct file_fiel
 
 /* The start of a file, with a NUL after it. Returns its length, which is 0 if it cannot be read. */
 size_t read_start(int directory_fd, const char *name, char *content, size_t size);
+
+/* It takes over @fd, and calls @visit for each entry that is a number, while that returns true. */
+void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long number),
+		     void *context);
 
 int open_directory(int directory_fd, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* The facts of a host's VMs, their threads and their cgroups. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -99,24 +98,6 @@ static bool read_stat(int task_fd, const char *path, struct task_stat *stat)
 	return true;
 }
 
-/* It takes over @fd, and calls @visit for each entry that is a number, while that returns true. */
-static void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long number),
-			    void *context)
-{
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-	struct dirent *entry;
-	int64_t number;
-
-	while (directory && (entry = readdir(directory))) {
-		if (entry->d_name[0] <= '9' &&
-		    !parse_integer(entry->d_name, 0, INT32_MAX, &number) &&
-		    !visit(context, fd, number))
-			break;
-	}
-	if (directory)
-		closedir(directory);
-}
-
 struct descriptors {
 	struct found_vm vm;
 	int seen;
@@ -145,22 +126,39 @@ static long owner_in_name(const char *name)
 	return starts_with(name, "kvm-pit/") ? strtol(name + strlen("kvm-pit/"), NULL, 10) : 0;
 }
 
-static bool see_process(void *context, int proc_fd, long pid)
+static long examine(int proc_fd, long pid, struct found_vm *vm)
 {
 	struct descriptors descriptors = { .vm.pid = pid };
-	struct gatherer *gatherer = context;
 	struct task_stat stat;
 	char path[32];
 
 	snprintf(path, sizeof(path), "%ld/stat", pid);
 	if (!read_stat(proc_fd, path, &stat))
-		return true;
+		return 0;
 	if (stat.fields[STAT_FLAGS] & FLAG_KERNEL_THREAD)
-		return !owner_in_name(stat.name) || !vec_push(&gatherer->kernel_threads, pid);
+		return owner_in_name(stat.name);
 	if (stat.fields[STAT_THREADS] > 1)
 		for_each_number(open_directory(proc_fd, "%ld/fd", pid), see_descriptor,
 				&descriptors);
-	return !descriptors.has_vm || !vec_push(&gatherer->vms, descriptors.vm);
+	*vm = descriptors.vm;
+	return descriptors.has_vm ? pid : 0;
+}
+
+int32_t vmm_of_process(int proc_fd, int32_t pid)
+{
+	return (int32_t)examine(proc_fd, pid, &(struct found_vm){ 0 });
+}
+
+static bool see_process(void *context, int proc_fd, long pid)
+{
+	struct gatherer *gatherer = context;
+	struct found_vm vm = { 0 };
+	long vmm = examine(proc_fd, pid, &vm);
+
+	if (!vmm)
+		return true;
+	return vmm == pid ? !vec_push(&gatherer->vms, vm)
+			  : !vec_push(&gatherer->kernel_threads, pid);
 }
 
 /* QEMU's "[guest=]NAME[,KEY=VALUE...]", in which a comma of the name is doubled. */
@@ -338,7 +336,7 @@ static void gather_kernel_thread(struct gatherer *gatherer, long tid)
 		close(fd);
 }
 
-void gather_vms(struct writer *text, const char *root)
+static struct gatherer gatherer_of(struct writer *text, const char *root)
 {
 	struct gatherer gatherer = { text, open_directory(AT_FDCWD, "%s/proc", root),
 				     .cgroups_fd = open_directory(
@@ -347,20 +345,45 @@ void gather_vms(struct writer *text, const char *root)
 	gatherer.has_version_1 = gatherer.cgroups_fd >= 0;
 	if (!gatherer.has_version_1)
 		gatherer.cgroups_fd = open_directory(AT_FDCWD, "%s/sys/fs/cgroup", root);
-	for_each_number(open_directory(gatherer.proc_fd, "."), see_process, &gatherer);
-	vec_for_each(vm, &gatherer.vms) {
-		facts_put_row(text, "vm", "%ld", vm->pid);
-		gather_name(&gatherer, vm->pid);
-		for_each_number(open_directory(gatherer.proc_fd, "%ld/task", vm->pid), see_thread,
-				&(struct vm_visit){ &gatherer, vm });
+	return gatherer;
+}
+
+/* Write the rows of the processes that it has seen, and close it. */
+static void gather_seen(struct gatherer *gatherer)
+{
+	vec_for_each(vm, &gatherer->vms) {
+		facts_put_row(gatherer->text, "vm", "%ld", vm->pid);
+		gather_name(gatherer, vm->pid);
+		for_each_number(open_directory(gatherer->proc_fd, "%ld/task", vm->pid), see_thread,
+				&(struct vm_visit){ gatherer, vm });
 	}
-	vec_for_each(tid, &gatherer.kernel_threads)
-		gather_kernel_thread(&gatherer, *tid);
-	vec_free(&gatherer.vms);
-	vec_free(&gatherer.kernel_threads);
-	index_free(&gatherer.cgroups);
-	close(gatherer.cgroups_fd);
-	close(gatherer.proc_fd);
+	vec_for_each(tid, &gatherer->kernel_threads)
+		gather_kernel_thread(gatherer, *tid);
+	vec_free(&gatherer->vms);
+	vec_free(&gatherer->kernel_threads);
+	index_free(&gatherer->cgroups);
+	close(gatherer->cgroups_fd);
+	close(gatherer->proc_fd);
+}
+
+void gather_vms(struct writer *text, const char *root)
+{
+	struct gatherer gatherer = gatherer_of(text, root);
+
+	for_each_number(open_directory(gatherer.proc_fd, "."), see_process, &gatherer);
+	gather_seen(&gatherer);
+}
+
+void facts_gather_vm(struct writer *text, const char *root, int32_t pid,
+		     const int32_t *kernel_threads, size_t count)
+{
+	struct gatherer gatherer = gatherer_of(text, root);
+
+	facts_put_row(text, FACTS_SNAPSHOT, "%s", "");
+	see_process(&gatherer, gatherer.proc_fd, pid);
+	for (size_t i = 0; i < count; i++)
+		see_process(&gatherer, gatherer.proc_fd, kernel_threads[i]);
+	gather_seen(&gatherer);
 }
 
 struct vm_identity vm_of_thread(const char *root, int32_t tid)

@@ -264,6 +264,13 @@ int match_stalls(struct alarm *alarm, struct ring *ring, int64_t limit_ns)
 					 starts[i].name, starts[i].name, starts[i].event,
 					 synthetic_name("stall").text, starts[i].name);
 	}
+	/* One that goes to sleep waits for no CPU any more. Reading a start uses it up. */
+	for (size_t i = 1; !ret && i < ARRAY_SIZE(starts); i++)
+		ret = add_histogram(
+			instance, "sched/sched_switch",
+			"hist:keys=prev_pid:unused_%s=common_timestamp-$%s:size=" THREADS_MAX
+			":clock=mono if prev_state & 0xff",
+			starts[i].name, starts[i].name);
 	return ret
 		       ?: add_histogram(
 				  instance, "kvm/kvm_vcpu_wakeup",

@@ -23,7 +23,7 @@ struct packet {
 	uint64_t address, drops;
 	uint32_t length;
 	int queue;
-	int32_t pid; /* that sent it, in a guest */
+	int32_t pid; /* that sent it, in a guest; or that delivered it, on the host */
 	int cpu;
 };
 
@@ -95,7 +95,15 @@ static void take_out(struct ring *ring, struct packet *packet)
 	ring->may_have_dropped &= ring->waiting.count > 0;
 }
 
-/* What the other side's trace does not cover would never be seen to arrive. */
+/* A packet that is never seen to arrive would be taken for a later one, and that for the next. */
+static bool is_receiver_seen(const struct replay *replay, const struct ring *ring)
+{
+	const span_set_t *lost = &replay->machines.at[ring->vm->machine].lost;
+
+	return span_holds(ring->vm->span, replay->time) && replay->time >= replay->unseen_until &&
+	       !(lost->count && replay->time < vec_last(lost)->max);
+}
+
 static int see_sent(struct episode_finder *finder, const struct event_kind *kind,
 		    const struct lane *lane)
 {
@@ -112,7 +120,7 @@ static int see_sent(struct episode_finder *finder, const struct event_kind *kind
 	ring->is_outbound = sender;
 	packets->just_sent.ring = ring - packets->rings.at;
 	packets->just_sent.cpu = sender ? -1 : (int)cursor->cpu;
-	if (is_loopback || (ring->vm && !span_holds(ring->vm->span, replay->time)))
+	if (is_loopback || (ring->vm && !is_receiver_seen(replay, ring)))
 		return 0;
 	if (ring->waiting.count == WAITING_MAX)
 		take_out(ring, ring->waiting.at);
@@ -179,6 +187,12 @@ static bool match(struct episode_finder *finder, const struct vm *vm, const stru
 		is_in_doubt
 			? "record with --profile net, and with one network device busy, to tell this packet from others of its length"
 			: NULL;
+	episode->link = (struct slice){ .due = oldest->delivered,
+					.pid = oldest->pid,
+					.cpu = (int16_t)episode->cpu,
+					.name = NO_NAME,
+					.flags = SLICE_SOFTIRQ,
+					.link = LINK_INJECTION };
 	take_out(from, oldest);
 	return true;
 }
@@ -215,11 +229,18 @@ static int see_outbound(struct episode_finder *finder, const struct event_kind *
 static int see_inbound(struct episode_finder *finder, const struct event_kind *kind,
 		       const struct lane *lane)
 {
+	struct slice interrupt = replay_link(finder->replay, lane);
 	struct arrival arrival = { .woken_count = 0 };
 
 	if (!match(finder, finder->replay->machines.at[lane->tag].vm, kind, lane, &arrival.episode))
 		return 0;
-	arrival.episode.link = replay_link(finder->replay, lane);
+	/*
+	 * While NAPI is scheduled, the device raises no interrupt, and any task may get to run the
+	 * poll. The packet then waits for that CPU from when it is in the guest's memory.
+	 */
+	if (arrival.episode.link.due == TIME_LIMIT ||
+	    (interrupt.link == LINK_INJECTION && interrupt.due >= arrival.episode.link.due))
+		arrival.episode.link = interrupt;
 	arrival.episode.link.state = STEP_SLEEPING;
 	arrival.episode.linked_until = finder->replay->time;
 	return vec_push(&finder->packets->arrivals, arrival);
@@ -241,6 +262,7 @@ static int see_freed(struct episode_finder *finder, const struct event_kind *kin
 				continue;
 			if (kind->role == ROLE_PACKET_DONE && ring->vm) {
 				packet->delivered = finder->replay->time;
+				packet->pid = thread->task.pid;
 				return 0;
 			}
 			ring->waiting.at->drops += ring->vm && i;

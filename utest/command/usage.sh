@@ -22,7 +22,7 @@ is_documented() {
 
 # shellcheck source=/dev/null
 . "${top:?}/cli/tracesync.bash"
-expect "there are fourteen commands" equal "$(wc -w <<<"$commands")" 14
+expect "there are fifteen commands" equal "$(wc -w <<<"$commands")" 15
 for command in $commands; do
 	expect "$command --help has an example" gives 0 "^Example: (sudo )?tracesync $command" "$command" --help
 	expect "$command's options are documented" is_documented "$command"
@@ -33,6 +33,12 @@ expect "an unknown option" gives 2 "unknown option '--jsn'" check --jsn
 expect "a bad agent address" gives 2 "an agent is CID.:PORT. or unix:PATH" doctor web
 expect "watch needs a guest" gives 2 "name a guest" watch --mark x
 expect "a trigger's mistake is named" gives 2 "takes TASK:TIME" watch --wakeup 5ms -A 3
+expect "a stall's limit needs a time" gives 2 "takes TIME or VM:TIME" watch --stall web
+expect "a limit needs its episodes" gives 2 "give one of them" watch --over 5ms -A 3
+expect "packets need a guest" gives 2 "name a guest" watch --net --stall 5ms
+expect "a span needs both texts" gives 2 "takes two texts" watch -A 3 --between begin
+expect "top reads no file" gives 2 "use tracesync analyze" top trace.dat
+expect "nor refreshes without a pause" gives 2 "from 100ms to an hour" top --interval 0
 expect "an event is never a path" gives 2 "names no events" watch -A 3 -e ../../x
 expect "watch has none of trace-cmd's other options" gives 2 "unknown option '-p'" watch -p function -A 3
 expect "and record none of watch's" gives 2 "is an option of tracesync watch" record --mark x

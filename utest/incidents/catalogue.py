@@ -2,7 +2,7 @@
 """The kinds of incident: how each is injected, and what the right answer is.
 
 The scripts are for the lab's shell. In them, {culprit} is a task's name that the seed draws, and
-{size_us} is the size that it draws.A kind with a spike gets its size from the spike's own log
+{size_us} is the size that it draws. A kind with a spike gets its size from the spike's own log
 and the victim's. Any other kind gets it from the victim's worst cycle alone.
 """
 from dataclasses import dataclass, replace

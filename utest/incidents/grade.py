@@ -101,7 +101,10 @@ class Judge:
                                 capture_output=True, text=True, check=False)
         if result.returncode not in (PASSED, FAILED, REFUSED, CANNOT_TELL):
             raise RuntimeError(f"{arguments} ended with {result.returncode} in {self.directory}: {result.stderr}")
-        return result.returncode, json.loads(result.stdout) if result.stdout else {"warnings": [result.stderr]}
+        # A text has no facts, so it calls the one other VM by a thread's id.
+        printed = re.sub(r'"vm-\d+"', f'"{self.incident.boot.neighbour_name}"', result.stdout) \
+            if self.copy.name == "text" else result.stdout
+        return result.returncode, json.loads(printed) if printed else {"warnings": [result.stderr]}
 
     def within(self, span: Span) -> list[str]:
         return [f"--start={self.shown_ns(span.start) / 1e9:.9f}", f"--end={self.shown_ns(span.end) / 1e9:.9f}"]

@@ -14,7 +14,7 @@ TOP = Path(__file__).resolve().parents[2]
 VICTIM_PRIORITY = 80
 VCPU_PRIORITY = 50
 SECONDS_PER_BOOT = 180
-SECONDS_PER_INCIDENT = 30
+SECONDS_PER_INCIDENT = 120
 
 IDLING = {"tickless": "", "ticking": "nohz=off", "polling": "cpuidle_haltpoll.force=1"}
 
@@ -107,7 +107,7 @@ def record(incidents: list[Incident], directory: Path) -> None:
         limit_s = SECONDS_PER_BOOT + SECONDS_PER_INCIDENT * len(incidents)
         with (work / "log").open("w") as log:
             subprocess.run([TOP / "scripts/lab", "run", work / "script", work, str(limit_s)], stdout=log, stderr=log,
-                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "100",
+                           env={**os.environ, "LAB_COUNTED": "1", "LAB_KERNEL": boot.kernel, "LAB_STALL_S": "80",
                                 "LAB_EXTRAS": "redis" if incidents[0].client else ""},
                            check=False)
         done = [incident for incident in incidents if (work / str(incident.seed)).is_dir()]

@@ -87,7 +87,7 @@ build_images() {
 	if [ "$stamp" != "$(cat "$images/stamp" 2>/dev/null)" ]; then
 		[ -f "$images/vmlinuz" ] || fetch_kernel
 		[ -d "$userland" ] || "$top/scripts/unpack" --depends "$userland" installed "$architecture" \
-			busybox-static trace-cmd libtracecmd1 libjansson4 qemu-system-arm rt-tests
+			busybox-static trace-cmd libtracecmd1 libjansson4 libncursesw6 qemu-system-arm rt-tests
 		echo "lab: building the images" >&2
 		base_root "$root"
 		add_modules "$root" "$guest_modules"

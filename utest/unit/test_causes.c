@@ -113,6 +113,9 @@ static const struct scripted {
 	{ "host memory", "waited for a page-in", false, .parts[WORK] = FAULT "~idle; spike;" COME_BACK },
 	{ "host memory", "faulted for dirty logging", true, .parts[WORK] = FAULT DIRTY "spike; enter" },
 	{ "host memory", "that batch had unmapped", true, .parts[WORK] = "H1; >batch;" UNMAP "~idle;" FAULT "spike; enter" },
+	{ "guest task", "servo ran while a softirq was pending", true, .kind = EPISODE_PACKET,
+	  .parts[WORK] = "H1; >batch; @net_dev_start_xmit: dev=tap0 queue_mapping=0 skbaddr=0xa len=98 data_len=0; wake io; ~io; @consume_skb: skbaddr=0xa; ~idle;"
+		"G; spike; softirq; @napi_gro_receive_entry: dev=eth0 napi_id=0x0 queue_mapping=1 skbaddr=0x9 len=84 data_len=0; return" },
 	{ "host memory", "a copy on write", true, .parts[WORK] = FAULT UNMAP "spike; enter" },
 	{ "host memory", "at their first touch", true,
 	  .parts[WORK] = FAULT UNMAP DIRTY "@kvm_try_async_get_page: gva = 0x1, gfn = 0x2; enter;" FAULT "spike; enter" },

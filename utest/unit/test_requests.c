@@ -85,6 +85,19 @@ TEST(it_ends_when_its_reader_runs)
 	scene_close(&scene);
 }
 
+TEST(without_an_interrupt_it_waits_for_the_cpu_that_polls)
+{
+	const struct explained *worst =
+		play("H1; >batch;" SEND("tap0", 0, 98,
+					a) "wake io; ~io; @consume_skb: skbaddr=0xa; ~idle;"
+					   "G; softirq; spike; return; >app; softirq;" ARRIVE(
+						   1, 84) "return; ~servo",
+		     packets);
+
+	assert_episode(worst, 1, "guest interrupt: NET_RX softirq", true);
+	scene_close(&scene);
+}
+
 #define FILL(cookie) "@tcp_probe: mark=0 data_len=18 sock_cookie=" #cookie ";"
 #define READ(cookie) "@tcp_rcv_space_adjust: sport=6379 sock_cookie=" #cookie ";"
 
@@ -225,6 +238,7 @@ int main(void)
 	return RUN_TESTS(
 		CASE(an_inbound_packet_waits_for_its_vhost_thread),
 		CASE(it_ends_when_its_reader_runs), CASE(an_outbound_packet_waits_too),
+		CASE(without_an_interrupt_it_waits_for_the_cpu_that_polls),
 		CASE(a_busy_server_keeps_it_waiting_until_it_reads_that_socket),
 		CASE(each_queue_keeps_its_own_order),
 		CASE(a_drop_is_counted_and_pairs_with_nothing),

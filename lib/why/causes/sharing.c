@@ -80,6 +80,11 @@ static bool has_interrupts_off(struct claim *claim)
 	return true;
 }
 
+static bool delays_softirq(struct claim *claim)
+{
+	return claim->is->own->flags & SLICE_SOFTIRQ && !lacks_host(claim) && task_has_cpu(claim);
+}
+
 static bool outranks_holder(const struct situation *is)
 {
 	return prio_is_realtime(is->own->prio) && is->on_cpu->prio != PRIO_UNKNOWN &&
@@ -162,6 +167,9 @@ const struct row sharing_rows[] = {
 	  "make the guest's idle loop poll, with cpuidle-haltpoll" },
 	{ HOST, NEED_INTERRUPT, has_interrupts_off, &host_task, AS_SEEN,
 	  .clause = "the host task %s had interrupts off", shorten_section },
+	{ GUEST, NEED_INTERRUPT, delays_softirq, &guest_task, AS_SEEN,
+	  .clause = "the guest task %s ran while a softirq was pending",
+	  "move it off that CPU, or raise the priority of ksoftirqd" },
 	{ GUEST, NEED_INTERRUPT, has_interrupts_off, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s had interrupts off", shorten_section },
 	{ HOST, NEED_CPU, sibling_has_cpu, &sibling, AS_SEEN,
