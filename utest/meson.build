@@ -15,7 +15,7 @@ skip = ['-c', 'echo "skipped: install $0"; exit 77']
 sh = find_program('sh')
 
 units = ['simulations', 'align', 'analysis', 'causes', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
-  'ptp', 'recorder', 'requests', 'solver', 'timebase', 'timelines', 'unix', 'watch']
+  'ptp', 'recorder', 'requests', 'solver', 'timebase', 'timelines', 'top', 'unix', 'watch']
 if cmocka.found()
   harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/scene.c', 'unit/script.c',
     dependencies: [offline, cmocka])
@@ -52,6 +52,7 @@ executable('example', '../docs/example.c', dependencies: public)
 executable('bench-iterate', 'bench/iterate.c', dependencies: [tracecmd, traceevent])
 executable('bench-repeat', 'bench/repeat.c', 'mutate/tracefile.c', link_with: simulator, dependencies: core)
 executable('bench-facts', 'bench/facts.c', 'unit/madehost.c', link_with: simulator, dependencies: core)
+executable('bench-top', 'bench/top.c', 'unit/madehost.c', link_with: simulator, dependencies: offline)
 executable('bench-now', 'bench/now.c', dependencies: [public, threads])
 
 if get_option('fuzzer')

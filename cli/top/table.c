@@ -40,7 +40,9 @@ static struct short_text cause_cell(const struct monitor *monitor, const struct 
 
 	if (!cause)
 		snprintf(out.text, sizeof(out.text), "%s",
-			 row->vm->is_isolated ? "(isolated, so not traced)" : "-");
+			 row->vm->is_isolated	    ? "(isolated, so not traced)"
+			 : row->vm->losing_since_ns ? "(not yet seen in tracing)"
+						    : "-");
 	else
 		snprintf(out.text, sizeof(out.text), "%s%.80s",
 			 cause->harm.step.doubt ? "perhaps " : "",
@@ -155,16 +157,19 @@ static json_t *json_row(const struct monitor *monitor, const struct vm_row *row)
 						json_text(thread->name), "vcpu", thread->is_vcpu,
 						"used_ns", (json_int_t)thread->used_ns, "lost_ns",
 						(json_int_t)thread->lost_ns));
-	object = json_pack("{so si sI sI so sb so so}", "name", json_text(row->vm->name.text),
-			   "pid", row->vm->pid, "vcpus", (json_int_t)row->vm->vcpu_count, "lost_ns",
-			   (json_int_t)row->vm->lost_ns, "exits_per_s",
-			   exits_per_s < 0 ? json_null() : json_integer((json_int_t)exits_per_s),
-			   "traced", !!row->traced, "findings",
-			   row->traced
-				   ? json_findings(&monitor->burst->replay, &row->traced->findings)
-				   : json_array(),
-			   "threads", threads);
+	object = json_pack(
+		"{so si sI sI so so so}", "name", json_text(row->vm->name.text), "pid",
+		row->vm->pid, "vcpus", (json_int_t)row->vm->vcpu_count, "lost_ns",
+		(json_int_t)row->vm->lost_ns, "exits_per_s",
+		exits_per_s < 0 ? json_null() : json_integer((json_int_t)exits_per_s), "findings",
+		row->traced ? json_findings(&monitor->burst->replay, &row->traced->findings)
+			    : json_array(),
+		"threads", threads);
 	json_set_time(object, "longest_stall", row->traced ? row_longest_stall_ns(row) : TIME_LIMIT,
+		      false);
+	json_set_time(object, "traced_ago",
+		      row->traced ? MAX(monitor->census.counted_ns - monitor->burst->end_mono_ns, 0)
+				  : TIME_LIMIT,
 		      false);
 	return object;
 }

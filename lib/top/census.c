@@ -10,7 +10,7 @@
 #include "facts/gather.h"
 #include "top/census.h"
 
-/* A process is examined at ages that double, and from then on at each multiple of this. */
+/* A process is examined at ages that double, and from then on once in this many counts. */
 #define EXAMINED_EVERY 64
 
 /* On a nohz_full CPU, the kernel brings a running thread's time up to date only once a second. */
@@ -76,7 +76,7 @@ static bool see_process(void *context, int proc_fd, long pid)
 {
 	struct scan *scan = context;
 	size_t age = index_find(&scan->census->ages, pid) + 1;
-	bool is_due = !(age & (age - 1)) || !(age % EXAMINED_EVERY);
+	bool is_due = !(age & (age - 1)) || !((age + pid) % EXAMINED_EVERY);
 	int32_t vmm = is_due ? vmm_of_process(proc_fd, (int32_t)pid) : 0;
 
 	scan->ret = index_set(&scan->ages, pid, age)
@@ -200,7 +200,9 @@ static int describe(const struct census *census, struct counted_vm *vm)
 /* The same. A directory of threads has a link for each, so that tells when to list them again. */
 static int keep_up_with(const struct census *census, struct counted_vm *vm)
 {
-	bool may_be_repinned = !(index_find(&census->ages, vm->pid) % EXAMINED_EVERY);
+	bool may_be_repinned = !((index_find(&census->ages, vm->pid) +
+				  text_hash(0, vm->name.text, strlen(vm->name.text))) %
+				 EXAMINED_EVERY);
 	struct stat tasks;
 	char path[32];
 

@@ -56,6 +56,8 @@ struct counted_vm {
 	int64_t exits; /* or -1 if KVM's counter cannot be read */
 
 	struct vm_totals totals;
+	int64_t losing_since_ns; /* the start of the intervals in which it has lost much time; or 0
+				  */
 
 	VEC(int32_t) kernel_threads;
 	char *exits_path;

@@ -47,19 +47,21 @@ static int64_t waited_for(const struct finding *cause)
 										       : 0;
 }
 
-int totals_add_lost(struct vm_totals *totals, int64_t lost_ns, const struct vm_analysis *traced)
+int totals_add_lost(struct vm_totals *totals, int64_t lost_ns, const struct vm_analysis *traced,
+		    double stretch)
 {
-	int64_t waited = 0, rest_ns = lost_ns;
+	int64_t waited = 0, rest_ns = lost_ns, explained_ns;
 	const findings_t *causes = traced ? &traced->ledger.causes : &(findings_t){ 0 };
 
 	vec_for_each(cause, causes)
 		waited += waited_for(cause);
+	explained_ns = MIN(lost_ns, (int64_t)(2 * stretch * (double)waited));
 	vec_for_each(cause, causes) {
 		int64_t part_ns;
 
 		if (!waited || !waited_for(cause) || cause->harms[CLASS_STALL].step.doubt)
 			continue;
-		part_ns = (int64_t)((wide_t)lost_ns * waited_for(cause) / waited);
+		part_ns = (int64_t)((wide_t)explained_ns * waited_for(cause) / waited);
 		rest_ns -= part_ns;
 		if (add_to(&totals->lost_ns, cause->cause->name, part_ns))
 			return -1;

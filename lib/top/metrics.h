@@ -6,8 +6,12 @@
 #include "top/census.h"
 #include "why/analysis.h"
 
-/* The causes share the time as they shared the waits in @traced, which may be NULL. */
-int totals_add_lost(struct vm_totals *totals, int64_t lost_ns, const struct vm_analysis *traced);
+/*
+ * The causes share the time as they shared the waits in @traced, which may be NULL. Those stand for
+ * @stretch times as long, and what is far beyond that has no known cause.
+ */
+int totals_add_lost(struct vm_totals *totals, int64_t lost_ns, const struct vm_analysis *traced,
+		    double stretch);
 
 /* The stalls and exits of one burst. */
 int totals_add_traced(struct vm_totals *totals, const struct replay *replay,

@@ -15,7 +15,11 @@
 
 /* Bursts get this part of one CPU's time. What they leave is saved up, to a limit. */
 #define BURSTS_PART 200
-#define CREDIT_MAX_NS (500 * NS_PER_MS)
+#define CREDIT_MAX_NS (200 * NS_PER_MS)
+
+/* A burst may miss what made a VM lose time. Its finding counts if it has this part of that share.
+ */
+#define CAUSE_LEAST_PART 8
 
 static int64_t own_cpu_ns(void)
 {
@@ -53,13 +57,20 @@ void monitor_close(struct monitor *monitor)
 	vec_free(&monitor->rows);
 }
 
-const struct finding *row_cause(const struct vm_row *row)
+static const struct finding *first_delay(const struct vm_analysis *traced)
 {
-	const struct finding *first =
-		row->traced && row->traced->findings.count ? row->traced->findings.at : NULL;
+	const struct finding *first = traced && traced->findings.count ? traced->findings.at : NULL;
 
 	return first && first->total && !(first->cause->traits & CAUSE_DELAYS_NOBODY) ? first
 										      : NULL;
+}
+
+const struct finding *row_cause(const struct vm_row *row)
+{
+	bool has_missed_it =
+		row->vm->losing_since_ns && row->cause_share * CAUSE_LEAST_PART < row->lost_share;
+
+	return has_missed_it ? NULL : first_delay(row->traced);
 }
 
 int64_t row_longest_stall_ns(const struct vm_row *row)
@@ -82,16 +93,11 @@ double row_exits_per_s(const struct monitor *monitor, const struct vm_row *row)
 	return (double)traced_exits * NS_PER_S / (double)monitor->burst->length_ns;
 }
 
-static double cause_share(const struct monitor *monitor, const struct vm_row *row)
-{
-	return row_cause(row) ? (double)row_cause(row)->total / (double)monitor->burst->length_ns
-			      : 0;
-}
-
+/* On a full host, our own work keeps vCPUs waiting too, and that is no reason for more of it. */
 static bool loses_time(const struct monitor *monitor, const struct counted_vm *vm)
 {
-	return !vm->is_isolated &&
-	       (double)vm->most_lost_ns >= HURTING_SHARE * (double)monitor->census.length_ns;
+	return !vm->is_isolated && (double)(vm->most_lost_ns - monitor->interval_cpu_ns) >=
+					   HURTING_SHARE * (double)monitor->census.length_ns;
 }
 
 static bool is_burst_new(const struct monitor *monitor)
@@ -100,7 +106,8 @@ static bool is_burst_new(const struct monitor *monitor)
 	       monitor->burst->end_mono_ns > monitor->census.counted_ns - monitor->census.length_ns;
 }
 
-/* Until there is credit for the next burst, the last one stands for a VM that still loses time. */
+/* Until there is credit for the next burst, the last stands for a VM that has lost time ever since.
+ */
 static const struct vm_analysis *find_traced(const struct monitor *monitor,
 					     const struct counted_vm *vm)
 {
@@ -112,6 +119,31 @@ static const struct vm_analysis *find_traced(const struct monitor *monitor,
 			return traced;
 	}
 	return NULL;
+}
+
+static int add_row(struct monitor *monitor, struct counted_vm *vm)
+{
+	const struct census *census = &monitor->census;
+	double vcpus = (double)MAX(vm->vcpu_count, 1), bursts_in_interval = 0;
+	struct vm_row row = { .vm = vm };
+
+	vm->losing_since_ns =
+		loses_time(monitor, vm)
+			? vm->losing_since_ns ?: census->counted_ns - census->length_ns
+			: 0;
+	row.traced = find_traced(monitor, vm);
+	row.lost_share = MIN((double)vm->lost_ns / vcpus / (double)census->length_ns, 1);
+	if (row.traced)
+		bursts_in_interval = (double)census->length_ns / (double)monitor->burst->length_ns;
+	if (first_delay(row.traced))
+		row.cause_share =
+			(double)first_delay(row.traced)->total / (double)monitor->burst->length_ns;
+	row.rank = MAX(row.lost_share, MIN(row.cause_share / vcpus, 1));
+	if (row.traced && is_burst_new(monitor) &&
+	    totals_add_traced(&vm->totals, &monitor->burst->replay, row.traced))
+		return -1;
+	return totals_add_lost(&vm->totals, vm->lost_ns, row.traced, bursts_in_interval)
+		       ?: vec_push(&monitor->rows, row);
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -131,28 +163,20 @@ int monitor_count(struct monitor *monitor, int64_t now_ns)
 	monitor->refreshes++;
 	monitor->elapsed_ns += census->length_ns;
 	vec_for_each(vm, &census->vms) {
-		struct vm_row row = { vm, find_traced(monitor, vm), 0, 0 };
-		double vcpus = (double)MAX(vm->vcpu_count, 1);
-
-		row.lost_share = MIN((double)vm->lost_ns / vcpus / (double)census->length_ns, 1);
-		row.rank = MAX(row.lost_share, MIN(cause_share(monitor, &row) / vcpus, 1));
-		if (vec_push(&monitor->rows, row) ||
-		    totals_add_lost(&vm->totals, vm->lost_ns, row.traced) ||
-		    (row.traced && is_burst_new(monitor) &&
-		     totals_add_traced(&vm->totals, &monitor->burst->replay, row.traced)))
+		if (add_row(monitor, vm))
 			return -1;
 	}
 	vec_sort(&monitor->rows, compare_rows);
 	return 0;
 }
 
-static bool is_any_hurting(const struct monitor *monitor)
+/* A VM that has only now begun to lose time may overdraw the credit. */
+static bool calls_for_burst(const struct monitor *monitor, const struct vm_row *row)
 {
-	vec_for_each(row, &monitor->rows) {
-		if (loses_time(monitor, row->vm) || cause_share(monitor, row) >= HURTING_SHARE)
-			return true;
-	}
-	return false;
+	if (row->vm->losing_since_ns && !row_cause(row))
+		return monitor->credit_ns > -CREDIT_MAX_NS;
+	return monitor->credit_ns > 0 &&
+	       (row->vm->losing_since_ns || row->cause_share >= HURTING_SHARE);
 }
 
 static void plan_next_burst(struct monitor *monitor)
@@ -163,9 +187,9 @@ static void plan_next_burst(struct monitor *monitor)
 
 	monitor->credit_ns =
 		MIN(monitor->credit_ns + monitor->census.length_ns / BURSTS_PART, CREDIT_MAX_NS);
-	if (monitor->credit_ns > 0 &&
-	    (is_any_hurting(monitor) || (is_overdue && !has_isolated_cpus(monitor))))
-		monitor->wants_burst = true;
+	monitor->wants_burst = is_overdue && monitor->credit_ns > 0 && !has_isolated_cpus(monitor);
+	vec_for_each(row, &monitor->rows)
+		monitor->wants_burst |= calls_for_burst(monitor, row);
 	if (!monitor->wants_burst && !has_isolated_cpus(monitor))
 		burst_tracer_rest(&monitor->tracer);
 }
@@ -217,10 +241,11 @@ int monitor_work(struct monitor *monitor)
 	monitor->credit_ns -= own_cpu_ns() - cpu_ns;
 	if (begins)
 		return 0;
+	monitor->interval_cpu_ns = own_cpu_ns() - monitor->start_cpu_ns - monitor->cpu_ns;
+	monitor->cpu_ns += monitor->interval_cpu_ns;
 	if (monitor_count(monitor, monotonic_ns()))
 		return -1;
 	monitor->refresh_due_ns = monitor->census.counted_ns + monitor->interval_ns;
 	plan_next_burst(monitor);
-	monitor->cpu_ns = own_cpu_ns() - monitor->start_cpu_ns;
 	return 1;
 }

@@ -13,6 +13,7 @@ struct vm_row {
 	const struct counted_vm *vm;
 	const struct vm_analysis *traced; /* NULL unless a burst tells of the present */
 	double lost_share; /* of its vCPUs' time */
+	double cause_share; /* of the burst, that its first finding took */
 	double rank; /* that, or the share of its first finding if that is more */
 };
 
@@ -30,7 +31,7 @@ struct monitor {
 
 	struct burst_tracer tracer;
 	int64_t credit_ns; /* of CPU time that bursts may still take */
-	int64_t refresh_due_ns, start_cpu_ns;
+	int64_t refresh_due_ns, start_cpu_ns, interval_cpu_ns;
 };
 
 /* It has made its first count. Close it even after a failure. */
@@ -46,7 +47,7 @@ int monitor_work(struct monitor *monitor);
 /* The part of that work which needs no tracing: count, and make the rows. */
 int monitor_count(struct monitor *monitor, int64_t now_ns);
 
-/* The finding that a row shows, or NULL. */
+/* The finding that a row shows. NULL if there is none, or it is far too small for the lost time. */
 const struct finding *row_cause(const struct vm_row *row);
 
 /* Or -1. */

@@ -56,7 +56,7 @@ profiles() {
 	recording minimal tracesync record --no-default-events -e kvm_entry -e kvm_exit \
 		-e sched_switch -e sched_waking -A 3 -e sched_switch -e sched_waking sh -c ". /host.sh; $work >measured"
 	incident default "$work"
-	for profile in latency io locks; do
+	for profile in latency io net locks memory stacks; do
 		incident "$profile" "$work" --profile $profile
 	done
 	watching watch "$work; mark 3 needle" --mark needle -A 3
@@ -74,6 +74,26 @@ waiting() {
 	guest_up 3 1
 	echo 0 >$watch/events/enable
 	watching idle "sleep 20; usage; sleep 60; usage; sleep 60; usage; mark 3 needle" --mark needle -A 3
+}
+
+# The vCPU is real-time, since top would otherwise take turns with it on the lab's one CPU.
+under_top() {
+	work="in_guest 3 'cyclictest -q -N -p 95 -i 10000 -D 60 2>/dev/null'"
+	exit_on_eoi="" guest_boot 3 1 tsc=reliable
+	echo 0 >$watch/events/enable
+	lab-incident lab fifo "$(vcpu_threads 3)" 1
+	eval "$work" >means
+	tracesync top --json --count 30 >quiet &
+	eval "$work" >>means
+	wait $!
+	in_guest 3 "lab-incident app naps 20000 130000 >/dev/null 2>&1 &"
+	mount -t cgroup2 none /sys/fs/cgroup
+	echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+	mkdir /sys/fs/cgroup/vm
+	lab-incident lab fifo "$(vcpu_threads 3)" 0
+	guest_pid 3 >/sys/fs/cgroup/vm/cgroup.procs
+	echo 1000 1000000 >/sys/fs/cgroup/vm/cpu.max
+	tracesync top --json --count 60 >hurting
 }
 
 repeats() {

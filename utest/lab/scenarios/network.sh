@@ -50,6 +50,10 @@ inside() {
 	lab-incident lab fifo "$(vcpu_threads 3)" 95
 	pings starved "$as_fifo lab-incident backup hog 20 20 & ping -c 40 -i 0.002 10.0.0.2"
 	ifconfig tap0 txqueuelen 300
+	# So that ping's packets are the only ones.
+	echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6
+	arp -s 10.0.0.2 "$(in_guest 3 'cat /sys/class/net/eth0/address')"
+	in_guest 3 "arp -s 10.0.0.1 $(cat /sys/class/net/tap0/address)"
 	cat /sys/class/net/tap0/statistics/tx_dropped >dropped-before
 	pings flood "$as_fifo lab-incident backup hog 100 20 & ping -c 700 -i 0.0002 -W 1 10.0.0.2" -b 20000
 	cat /sys/class/net/tap0/statistics/tx_dropped >dropped-after

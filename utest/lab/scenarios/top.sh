@@ -103,7 +103,7 @@ inside() {
 	sh -c "$tracefs_state" >after
 }
 
-# leads NAME CAUSE CULPRIT: in the second table.
+# leads_top NAME CAUSE CULPRIT: in the second table.
 leads_top() {
 	jq -s '.[1]' "$1/tables" >"$1/second.json"
 	json_holds "$1/second.json" ".vms | length == 3 and (.[0] | .name == \"web\" and
@@ -117,6 +117,20 @@ agrees() {
 		END { print lost " ns against " truth; exit !(lost > 0.95 * truth && lost < 1.05 * truth) }' "$1/truth"
 }
 
+# It is told to listen on the loopback address, on a port that the kernel chooses.
+is_served() {
+	local address
+	prometheus-node-exporter --collector.disable-defaults --collector.textfile --collector.textfile.directory=hog \
+		--web.listen-address=127.0.0.1:0 >exporter.log 2>&1 &
+	for _ in $(seq 100); do
+		address=$(sed -n 's/.*Listening on.* address=//p' exporter.log)
+		[ -n "$address" ] && break || sleep 0.1
+	done
+	curl -s --noproxy '*' "http://$address/metrics" >served
+	kill $!
+	has served '^node_textfile_scrape_error 0' && has served '^tracesync_vm_lost_seconds_total.cause="host task",vm="web"'
+}
+
 judge() {
 	expect "a hog's victim is the first row" leads_top hog "host task" backup
 	expect "and a quota's" leads_top quota throttled "CPU 0/KVM"
@@ -125,11 +139,15 @@ judge() {
 		expect "$incident: the lost time is schedstat's" agrees $incident 1
 	done
 	expect "quota: and cpu.stat's" agrees quota 2
-	expect "an idle VM loses none" json_holds hog/second.json '.vms[] | select(.name | test("^idle")) | .lost_ns < 500000'
+	expect "an idle VM loses none, but for a timer that meets the hog" json_holds hog/second.json \
+		'.interval_ns as $all | .vms[] | select(.name | test("^idle")) | .lost_ns < $all / 100'
 	expect "the metrics put that time down to the hog" has hog/tracesync.prom '^tracesync_vm_lost_seconds_total.vm="web",cause="host task". 0.[1-9]'
+	expect "they follow Prometheus's rules" eval 'promtool check metrics <hog/tracesync.prom'
+	expect "so do the alerts" promtool check rules "${top:?}/cli/tracesync-alerts.yml"
+	expect "node_exporter serves them" is_served
 	expect "they are readable by the exporter" equal "$(stat -c %a hog/tracesync.prom)" 644
 	expect "a VM that ends leaves the plain tables" eval "has plain '^3 VMs' && has plain '^2 VMs'"
-	expect "a name stays text" eval "has plain '^idle\"\\?\\[2J' && lacks plain \$'\\e'"
+	expect "a name stays text" eval "has plain '^idle\" \\[2J' && lacks plain \$'\\e'"
 	expect "the screen has the table, in 80 columns" has table.txt '^web +1 +[0-9.]+ +[0-9.]+ ms +[0-9]+  host task: backup'
 	expect "and a help line" has table.txt 'q quit'
 	expect "a row opens" eval "has details.txt '^1. The host task backup' && has details.txt '^CPU 0/KVM|^EXIT'"
