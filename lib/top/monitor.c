@@ -111,8 +111,10 @@ static bool is_burst_new(const struct monitor *monitor)
 static const struct vm_analysis *find_traced(const struct monitor *monitor,
 					     const struct counted_vm *vm)
 {
-	if (!monitor->burst || vm->is_isolated ||
-	    !(is_burst_new(monitor) || loses_time(monitor, vm)))
+	if (!monitor->burst || vm->is_isolated)
+		return NULL;
+	if (!is_burst_new(monitor) &&
+	    (!vm->losing_since_ns || vm->losing_since_ns >= monitor->burst->end_mono_ns))
 		return NULL;
 	vec_for_each(traced, &monitor->burst->analysis.vms) {
 		if (traced->vm->pid == vm->pid)

@@ -50,10 +50,6 @@ inside() {
 	lab-incident lab fifo "$(vcpu_threads 3)" 95
 	pings starved "$as_fifo lab-incident backup hog 20 20 & ping -c 40 -i 0.002 10.0.0.2"
 	ifconfig tap0 txqueuelen 300
-	# So that ping's packets are the only ones.
-	echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6
-	arp -s 10.0.0.2 "$(in_guest 3 'cat /sys/class/net/eth0/address')"
-	in_guest 3 "arp -s 10.0.0.1 $(cat /sys/class/net/tap0/address)"
 	cat /sys/class/net/tap0/statistics/tx_dropped >dropped-before
 	pings flood "$as_fifo lab-incident backup hog 100 20 & ping -c 700 -i 0.0002 -W 1 10.0.0.2" -b 20000
 	cat /sys/class/net/tap0/statistics/tx_dropped >dropped-after
@@ -85,7 +81,8 @@ blames_hog() {
 }
 
 # within_round_trips head|tail: ping's own socket drops some replies in between. Up to those, and
-# after them, the nth packet in takes no longer than the nth round trip.
+# after them, the nth packet in takes no longer than the nth round trip. Only one can be far
+# shorter: that whose reply was on its way when the hog began.
 within_round_trips() {
 	local count=100
 	[ "$1" = tail ] || count=$(awk '$1 > 50 { count = NR; if (++slow == 3) exit } END { print count }' flood/round-trips)
@@ -94,7 +91,8 @@ within_round_trips() {
 		if $part == "head" then "--end=\(.)" else "--start=\(.)" end' flood/explanation.json) flood/trace.dat |
 		jq '[.episodes[] | select(.kind == "inbound packet")] | sort_by(.start_ns)[].min_duration_ns' |
 		"$1" -n "$count" >"flood/$1"
-	equal "$("$1" -n "$count" flood/round-trips | paste "flood/$1" - | awk '$1 <= $2 * 1e6 && $1 > $2 * 1e5' | wc -l)" "$count"
+	"$1" -n "$count" flood/round-trips | paste "flood/$1" - |
+		awk '{ longer += $1 > $2 * 1e6; far_shorter += $1 < $2 * 1e5 } END { exit longer || far_shorter > 1 }'
 }
 
 # crosses GUEST: it has both halves of each of the 20 round trips.
