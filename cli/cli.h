@@ -75,6 +75,9 @@ const struct arguments *parse_arguments(int argc, char **argv, const struct opti
 /* For an option with two values, as it is taken: the next word, or an empty one. */
 const char *take_second_value(void);
 
+/* For doctor: audit a VM or with NULL all, in the recording at @path or with NULL on this host. */
+int run_audit(const char *vm, const char *path, bool as_json);
+
 /* Of the running command. Returns STATUS_OK. */
 int print_usage(void);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "export/page.h"
 #include "export/plots.h"
 #include "view.h"
 
@@ -12,11 +13,13 @@
 
 enum {
 	OPT_FAIL_OVER = OPT_VIEW_OWN,
+	OPT_HTML,
 };
 
 struct comparer {
 	struct recording_view views[SIDES];
 	struct comparison comparison;
+	const char *page;
 	double limit_percent; /* negative if there is none */
 };
 
@@ -25,6 +28,10 @@ static int take_option(void *context, int option, const char *value)
 	struct comparer *comparer = context;
 	char *end;
 
+	if (option == OPT_HTML) {
+		comparer->page = value;
+		return 0;
+	}
 	if (option != OPT_FAIL_OVER)
 		return view_take_option(&comparer->views[SIDE_BASE], option, value);
 	comparer->limit_percent = strtod(value, &end);
@@ -174,6 +181,9 @@ static int compare(struct comparer *comparer, const struct arguments *arguments)
 	}
 	if (compare_runs(comparison, replays, &comparer->views[SIDE_BASE].request.query))
 		return -1;
+	if (comparer->page && comparison_page_write(comparer->page, comparison, replays,
+						    &comparer->views[SIDE_BASE].request.query))
+		return -1;
 	return arguments->svg ? compare_plot_write(comparison, recordings, arguments->svg) : 0;
 }
 
@@ -196,6 +206,7 @@ static int run(int argc, char **argv)
 						 EPISODE_OPTIONS,
 						 JSON_OPTION,
 						 SVG_OPTION,
+						 { "html", required_argument, NULL, OPT_HTML },
 						 { "guest", required_argument, NULL, OPT_GUEST },
 						 { "vcpu", required_argument, NULL, OPT_VCPU },
 						 { "task", required_argument, NULL, OPT_TASK },
@@ -230,6 +241,7 @@ const struct command compare_command = {
 	"  --fail-over PERCENT\n"
 	"                    fail if any of those grew by more than PERCENT\n"
 	"  --json            print the result as JSON\n"
+	"  --html FILE       write one page with both runs on one scale\n"
 	"  --svg FILE        draw the changes\n" EPISODE_USAGE
 	"  --guest NAME      only this guest\n"
 	"  --vcpu N          only this guest CPU\n"

@@ -51,6 +51,7 @@ static int run(int argc, char **argv)
 	static const struct option options[] = { INPUT_OPTIONS,
 						 TIME_OPTIONS,
 						 JSON_OPTION,
+						 { "guest", required_argument, NULL, OPT_GUEST },
 						 { "output", required_argument, NULL, 'o' },
 						 { 0 } };
 	struct cutter cutter = { .view.request = VIEW_REQUEST(EPISODES_WITHIN_NS, 0) };
@@ -59,10 +60,12 @@ static int run(int argc, char **argv)
 	const struct view_request *request = &cutter.view.request;
 	int status;
 
-	if (!cutter.directory || !(request->around || request->start || request->end)) {
-		failure_set(cutter.directory
-				    ? "say what to keep, with --start and --end or with --around"
-				    : "say where to write, with -o DIR");
+	if (!cutter.directory ||
+	    !(request->around || request->start || request->end || request->filter.guest)) {
+		failure_set(
+			cutter.directory
+				? "say what to keep, with --start and --end, --around or --guest"
+				: "say where to write, with -o DIR");
 		return report_bad_usage();
 	}
 	status = recording_view_open(&cutter.view, arguments, false) ||
@@ -76,9 +79,10 @@ static int run(int argc, char **argv)
 const struct command cut_command = {
 	"cut",
 	"write a short span of a recording as a small one",
-	"(--start T --end T | --around T) -o DIR [FILE...]\n\n"
+	"(--start T --end T | --around T | --guest NAME) -o DIR [FILE...]\n\n"
 	"Write that span of each file into DIR, under the same name and with the same times.\n\n"
 	"  -o DIR            where to; no file in it is replaced\n"
+	"  --guest NAME      one tenant's view: leave out the other VMs' files, names and facts\n"
 	"  --json            print what was written as JSON\n" TIME_USAGE(
 		"10ms") "\nExample: tracesync cut --around 1203.45 -o spike\n",
 	run,

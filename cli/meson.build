@@ -5,6 +5,7 @@ cli_sources = files(
   'analyze/analyze.c',
   'analyze/json.c',
   'arguments.c',
+  'audit.c',
   'check.c',
   'clocks.c',
   'compare.c',

@@ -61,6 +61,8 @@ live_sources = files(
 )
 
 offline_sources = files(
+  'advice/audit.c',
+  'advice/command.c',
   'align/align.c',
   'align/blind.c',
   'align/block.c',
@@ -102,7 +104,10 @@ offline_sources = files(
   'export/compareplot.c',
   'export/cut.c', 'export/cutfiles.c',
   'export/export.c',
+  'export/flameplot.c',
   'export/folded.c',
+  'export/page.c',
+  'export/tenant.c',
   'export/perfetto.c',
   'export/perfettotracks.c',
   'export/protobuf.c',
@@ -219,6 +224,11 @@ offline_sources = files(
   'watch/wait.c',
   'watch/watcher.c',
 )
+
+# The page's style sheet, as a string.
+style = import('fs').read('export/page.css').replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+style_data = configuration_data({'page_style': '"' + style + '"'})
+configure_file(output: 'pagestyle.h', configuration: style_data)
 
 needs = [threads, math]
 core_library = static_library('core', core_sources, dependencies: needs, pic: true)

@@ -14,7 +14,7 @@ unpack = executable('unpack-packets', 'command/unpack.c', dependencies: zlib)
 skip = ['-c', 'echo "skipped: install $0"; exit 77']
 sh = find_program('sh')
 
-units = ['simulations', 'align', 'analysis', 'causes', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
+units = ['simulations', 'advice', 'align', 'analysis', 'causes', 'clock', 'facts', 'files', 'findings', 'import', 'layouts', 'library', 'probe',
   'ptp', 'recorder', 'requests', 'solver', 'timebase', 'timelines', 'top', 'unix', 'watch']
 if cmocka.found()
   harness = static_library('harness', 'unit/harness.c', 'unit/madehost.c', 'unit/pair.c', 'unit/scene.c', 'unit/script.c',
@@ -38,7 +38,7 @@ foreach program : ['bash', 'trace-cmd', 'jq', 'gawk', 'strace', 'xmllint', 'scri
   missing += find_program(program, required: false, native: true).found() ? [] : program
 endforeach
 if missing.length() == 0
-  foreach name : ['mutations', 'check', 'compare', 'crashes', 'events', 'explain', 'files', 'incomplete', 'outputs', 'perfetto', 'sync', 'text', 'usage', 'views']
+  foreach name : ['mutations', 'check', 'compare', 'crashes', 'events', 'explain', 'files', 'incomplete', 'outputs', 'page', 'perfetto', 'sync', 'text', 'usage', 'views']
     test(name, find_program('run'), args: files('command' / name + '.sh'),
       env: {'BUILD': meson.project_build_root()}, depends: [tracesync, plugin, agent_fix, unix_transport, sim, mutate, unpack, manual],
       suite: 'command', timeout: 900)

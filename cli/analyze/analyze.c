@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include <inttypes.h>
-#include <time.h>
 
+#include "advice/command.h"
 #include "analyze.h"
 #include "export/plots.h"
 
@@ -68,6 +68,20 @@ static struct short_text steal_text(const struct printer *printer, const struct 
 	return out;
 }
 
+static void print_finding(const struct replay *replay, const struct finding *finding, size_t number)
+{
+	struct remedy_command command = remedy_command(replay, finding);
+	struct long_text gain = gain_text(replay, &finding->gain);
+
+	printf("%s%zu.%s %s\n", colour_on(BOLD).text, number, colour_off(),
+	       finding_text(replay, finding).text);
+	if (gain.text[0])
+		printf("   %s\n", gain.text);
+	if (command.line.text[0])
+		printf("   As root %s: %s\n", command.guest ? "in the guest" : "on the host",
+		       command.line.text);
+}
+
 static void print_findings(const struct printer *printer)
 {
 	const findings_t *findings = &printer->vm->findings;
@@ -76,8 +90,7 @@ static void print_findings(const struct printer *printer)
 	if (!findings->count || findings->at->cause->traits & CAUSE_DELAYS_NOBODY)
 		puts("Nothing stands out: no cause made the guest much later than usual, or held it up for long.");
 	for (size_t i = 0; i < shown; i++)
-		printf("%s%zu.%s %s\n", colour_on(BOLD).text, i + 1, colour_off(),
-		       finding_text(&printer->view.replay, &findings->at[i]).text);
+		print_finding(&printer->view.replay, &findings->at[i], i + 1);
 	if (shown < findings->count)
 		printf("   %zu smaller; --top shows more.\n", findings->count - shown);
 }
@@ -265,19 +278,6 @@ static int print_vm(struct printer *printer)
 	return 0;
 }
 
-static void print_origin(const struct replay *replay)
-{
-	const struct fact *host = facts_find(&replay->facts, "", "machine", "");
-	time_t seconds = fact_number(host, "wall_clock_ns", 0) / NS_PER_S;
-	struct tm date;
-	char text[64];
-
-	if (seconds && fact_text(host, "name").text[0] && gmtime_r(&seconds, &date) &&
-	    strftime(text, sizeof(text), "%F %T UTC", &date))
-		printf("Recorded on %s, Linux %s, until %s.\n", fact_text(host, "name").text,
-		       fact_text(host, "kernel").text, text);
-}
-
 static void print_overview(const struct printer *printer)
 {
 	for (size_t i = 0; printer->analysis.vms.count > 1 && i < printer->analysis.vms.count;
@@ -312,7 +312,8 @@ static int present(struct printer *printer, const struct arguments *arguments)
 	if (arguments->json)
 		return print_json(json_analysis(view, &printer->analysis), 0) ? -1 : 0;
 	print_notes(&view->notes);
-	print_origin(&view->replay);
+	if (facts_origin_text(&view->replay.facts).text[0])
+		puts(facts_origin_text(&view->replay.facts).text);
 	print_overview(printer);
 	vec_for_each(vm, &printer->analysis.vms) {
 		printer->vm = vm;

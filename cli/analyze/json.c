@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include "advice/command.h"
 #include "analyze.h"
 
 struct encoder {
@@ -82,7 +83,23 @@ json_t *json_findings(const struct replay *replay, const findings_t *findings)
 					   !finding->harm.step.doubt, "task",
 					   replay_name(replay, finding->harm.task), "text",
 					   json_text(finding_text(replay, finding).text));
+		struct remedy_command command = remedy_command(replay, finding);
+		const struct gain *gain = &finding->gain;
 
+		json_object_set_new(object, "command",
+				    command.line.text[0] ? json_text(command.line.text)
+							 : json_null());
+		json_object_set_new(
+			object, "command_machine",
+			!command.line.text[0]
+				? json_null()
+				: json_text(command.guest ? command.guest->name : "host"));
+		json_object_set_new(object, "episode",
+				    gain->episode ? json_string(gain->episode) : json_null());
+		json_set_time(object, "max_without", gain->episode ? gain->max_without : TIME_LIMIT,
+			      cycles);
+		json_set_time(object, "p99_without", gain->episode ? gain->p99_without : TIME_LIMIT,
+			      cycles);
 		json_set_time(object, "total", finding->total, cycles);
 		json_set_time(object, "max", span_width(finding->harm.worst), cycles);
 		json_array_append_new(array, object);

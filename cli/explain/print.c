@@ -104,31 +104,12 @@ static void print_steps(const struct explanation *explanation, const struct expl
 		puts("  * the sync error is unknown");
 }
 
-/* Such as "audio in web". */
-static struct long_text subject_text(const struct replay *replay, const struct episode *episode)
-{
-	const char *machine = episode->vm ? episode->vm->title
-					  : machine_name(replay->recording, episode->machine);
-	struct short_text task = task_name(replay, episode->machine, &episode->task);
-	bool has_task = episode->kind != EPISODE_PACKET || episode->task.pid > 0;
-	struct long_text out;
-
-	snprintf(out.text, sizeof(out.text), "%s%s%s%s",
-		 episode->kind != EPISODE_PACKET ? ""
-		 : episode->is_outbound		 ? "A packet from "
-						 : "A packet to ",
-		 has_task ? task.text : "", has_task ? " in " : "", machine);
-	return out;
-}
-
 static void print_episode(const struct printer *printer, const struct explained *explained)
 {
 	const struct episode *episode = &explained->episode;
 
-	printf("\n%s%s %s %s%s%s, from %s\n", colour_on(BOLD).text,
-	       subject_text(&printer->view->replay, episode).text,
-	       episode_words[episode->kind].verb, episode_is_estimate(episode) ? "about " : "",
-	       duration_text(span_width(episode->time), 0).text, colour_off(),
+	printf("\n%s%s%s, from %s\n", colour_on(BOLD).text,
+	       episode_title(&printer->view->replay, episode).text, colour_off(),
 	       seconds_text(episode->time.min).text);
 	print_steps(&printer->explanation, explained);
 	printf("  %s\n  $ %s\n", episode_text(&printer->view->replay, explained).text,

@@ -89,8 +89,40 @@ struct long_text cpu_mask_text(struct cpu_mask mask)
 		for (last = first; cpu_mask_has(&mask, last) && cpu_mask_has(&mask, last + 1);)
 			last++;
 		if (cpu_mask_has(&mask, first))
-			length += snprintf(out.text + length, sizeof(out.text) - length, "%s%u-%u",
-					   length ? "," : "", first, last);
+			length += snprintf(out.text + length, sizeof(out.text) - length,
+					   first == last ? "%s%u" : "%s%u-%u", length ? "," : "",
+					   first, last);
 	}
 	return out;
+}
+
+int cpu_mask_count(struct cpu_mask mask)
+{
+	return CPU_COUNT_S(sizeof(mask.sets), mask.sets);
+}
+
+struct cpu_mask cpu_mask_and(struct cpu_mask a, struct cpu_mask b)
+{
+	CPU_AND_S(sizeof(a.sets), a.sets, a.sets, b.sets);
+	return a;
+}
+
+struct cpu_mask cpu_mask_or(struct cpu_mask a, struct cpu_mask b)
+{
+	CPU_OR_S(sizeof(a.sets), a.sets, a.sets, b.sets);
+	return a;
+}
+
+struct cpu_mask cpu_mask_without(struct cpu_mask a, struct cpu_mask b)
+{
+	b = cpu_mask_and(a, b);
+	CPU_XOR_S(sizeof(a.sets), a.sets, a.sets, b.sets);
+	return a;
+}
+
+int cpu_mask_next(const struct cpu_mask *mask, int cpu)
+{
+	while ((size_t)cpu < MASK_CPUS && !cpu_mask_has(mask, cpu))
+		cpu++;
+	return (size_t)cpu < MASK_CPUS ? cpu : -1;
 }

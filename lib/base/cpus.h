@@ -23,6 +23,14 @@ static inline bool cpu_mask_has(const struct cpu_mask *mask, unsigned int cpu)
 	return CPU_ISSET_S(cpu, sizeof(mask->sets), mask->sets);
 }
 
+int cpu_mask_count(struct cpu_mask mask);
+struct cpu_mask cpu_mask_and(struct cpu_mask a, struct cpu_mask b);
+struct cpu_mask cpu_mask_or(struct cpu_mask a, struct cpu_mask b);
+struct cpu_mask cpu_mask_without(struct cpu_mask a, struct cpu_mask b);
+
+/* Its first CPU from @cpu on, or -1. */
+int cpu_mask_next(const struct cpu_mask *mask, int cpu);
+
 /* Such a list. */
 struct long_text cpu_mask_text(struct cpu_mask mask);
 

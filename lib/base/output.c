@@ -18,6 +18,8 @@ static const struct {
 	[OUTPUT_PERFETTO] = { "a Perfetto trace of ours", "^\n.{1,4}\x92\x03" },
 	[OUTPUT_FOLDED] = { "a file of folded stacks", "^[^;\n]+;[^\n]+( [0-9]+\n|$)" },
 	[OUTPUT_METRICS] = { "a file of our metrics", "^# HELP tracesync_" },
+	[OUTPUT_PAGE] = { "a page of ours",
+			  "^<!DOCTYPE html>.*name=\"generator\" content=\"tracesync" },
 	[OUTPUT_TRACE_DAT] = { "a trace.dat file", "^\x17\x08\x44tracing" },
 };
 

@@ -16,6 +16,7 @@ enum output_kind {
 	OUTPUT_TRACE_DAT,
 	OUTPUT_FOLDED,
 	OUTPUT_METRICS,
+	OUTPUT_PAGE,
 };
 
 /* In place of the inputs of a recording: root's view of the kernel, for its owner's eyes alone. */

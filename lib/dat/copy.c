@@ -9,6 +9,7 @@
 struct copier {
 	const struct dat_file *file;
 	const struct dat_window *window;
+	const struct dat_editor *editor;
 	struct dat_writer writer;
 	struct writer block;
 	struct page_builder pages;
@@ -40,28 +41,45 @@ static void end_chunk(struct copier *copier)
 
 static int visit_cpu(const struct dat_file *file, const struct dat_buffer *buffer,
 		     const struct dat_cpu_data *data, const struct dat_window *window,
-		     dat_visit_fn visit, void *context)
+		     const struct dat_editor *editor, dat_visit_fn visit, void *context)
 {
 	struct unpacker unpacker = { 0 };
+	struct writer copy = WRITER_INIT;
 	struct dat_cursor cursor;
+	bool after_loss = false;
 	int ret = dat_cursor_open(&cursor, file, buffer, data, &unpacker);
 
 	while (!ret && (ret = dat_cursor_next(&cursor)) > 0) {
 		int64_t time = dat_window_time(window, data->cpu, cursor.event.raw);
+		struct dat_event event = cursor.event;
 
-		ret = span_holds(window->shown, time) ? visit(context, &cursor.event) : 0;
+		ret = 0;
+		if (!span_holds(window->shown, time))
+			continue;
+		copy.bytes.count = 0;
+		put_bytes(&copy, event.data, event.size);
+		event.data = copy.bytes.at;
+		event.after_loss = after_loss |= event.after_loss;
+		if (copy.failed)
+			ret = fail("out of memory");
+		else if (!editor || editor->edit(editor->context, &event, copy.bytes.at))
+			ret = visit(context, &event);
+		else
+			continue;
+		after_loss = false;
 	}
+	vec_free(&copy.bytes);
 	dat_cursor_close(&cursor);
 	unpacker_free(&unpacker);
 	return ret;
 }
 
 int dat_visit_window(const struct dat_file *file, const struct dat_window *window,
-		     dat_visit_fn visit, void *context)
+		     const struct dat_editor *editor, dat_visit_fn visit, void *context)
 {
 	vec_for_each(buffer, &file->buffers) {
 		vec_for_each(data, &buffer->cpus) {
-			if (visit_cpu(file, buffer, data, window, visit, context))
+			if (visit_cpu(file, buffer, data, window, editor, visit, context))
 				return -1;
 		}
 	}
@@ -82,7 +100,8 @@ static int copy_event(void *context, const struct dat_event *event)
 static int copy_cpu(struct copier *copier, const struct dat_buffer *buffer,
 		    const struct dat_cpu_data *data)
 {
-	int ret = visit_cpu(copier->file, buffer, data, copier->window, copy_event, copier);
+	int ret = visit_cpu(copier->file, buffer, data, copier->window, copier->editor, copy_event,
+			    copier);
 
 	pages_end_page(&copier->pages);
 	end_chunk(copier);
@@ -159,12 +178,13 @@ static void copy_option(struct copier *copier, const struct dat_option *option)
 }
 
 int dat_copy_window(FILE *out, const struct dat_excerpt *excerpt, const dat_options_t *options,
-		    const struct dat_window *window, uint64_t *event_count)
+		    const struct dat_window *window, const struct dat_editor *editor,
+		    uint64_t *event_count)
 {
 	const struct dat_file *file = excerpt->file;
 	struct dat_layout layout = { file->big_endian, file->long_size, file->page_size,
 				     file->cpu_count };
-	struct copier copier = { file, window, .block.big_endian = file->big_endian };
+	struct copier copier = { file, window, editor, .block.big_endian = file->big_endian };
 	int ret = 0;
 
 	copier.pages = (struct page_builder){ .commit_size = file->commit_size,

@@ -226,13 +226,30 @@ static int put_binary_part(const struct dat_excerpt *excerpt, enum dat_part part
 }
 
 /* The lines that start with a number in @used. */
-static void put_lines(const char *line, int base, const struct index *used, struct writer *out)
+static void put_lines(const char *line, const struct index *used, struct writer *out)
 {
 	for (; *line; line = next_line(line)) {
 		char *end;
-		uint64_t number = strtoull(line, &end, base);
+		uint64_t number = strtoull(line, &end, 16);
 
 		if (end != line && is_in_set(used, number))
+			put_bytes(out, line, next_line(line) - line);
+	}
+}
+
+static void put_task_names(const struct dat_excerpt *excerpt, const char *line, struct writer *out)
+{
+	for (; *line; line = next_line(line)) {
+		uint64_t pid = strtoull(line, NULL, 10);
+		char renamed[64];
+
+		if (!is_in_set(&excerpt->pids, pid))
+			continue;
+		if (excerpt->renamed_pids && is_in_set(excerpt->renamed_pids, pid))
+			put_bytes(out, renamed,
+				  snprintf(renamed, sizeof(renamed), "%" PRIu64 " %.16s\n", pid,
+					   excerpt->new_name));
+		else
 			put_bytes(out, line, next_line(line) - line);
 	}
 }
@@ -317,9 +334,9 @@ static int put_text_part(const struct dat_excerpt *excerpt, enum dat_part part, 
 	if (part == PART_KALLSYMS)
 		ret = put_symbols(&excerpt->code_addresses, text, out);
 	else if (part == PART_PRINTK)
-		put_lines(text, 16, &excerpt->used_strings, out);
+		put_lines(text, &excerpt->used_strings, out);
 	else
-		put_lines(text, 10, &excerpt->pids, out);
+		put_task_names(excerpt, text, out);
 	patch_uint(out, size_at, size_bytes, out->bytes.count - size_at - size_bytes);
 	free(data);
 	return ret;

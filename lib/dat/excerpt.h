@@ -20,6 +20,10 @@ struct dat_excerpt {
 
 	/* Sets of what the events use. */
 	struct index types, pids, used_strings, code_addresses;
+
+	/* The caller may give these tasks another name. */
+	const struct index *renamed_pids;
+	const char *new_name;
 };
 
 /* It starts with no event, and must not move. Close it even after a failure. */

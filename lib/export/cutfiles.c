@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "dat/copy.h"
 #include "export/cut.h"
+#include "export/tenant.h"
 
 /* One machine's file in the cut. */
 struct target {
@@ -13,6 +14,8 @@ struct target {
 	struct output output;
 	struct dat_window window;
 	struct dat_excerpt excerpt;
+	const struct tenant *tenant; /* of the host's file, in a tenant's view; or NULL */
+	bool is_left_out; /* it is another tenant's */
 };
 
 struct survey {
@@ -21,6 +24,11 @@ struct survey {
 	size_t machine; /* whose events are being seen */
 	int exit_type;
 };
+
+static const struct dat_editor *editor_of(const struct target *target)
+{
+	return target->tenant ? &target->tenant->editor : NULL;
+}
 
 static int open_target(struct target *target, const struct replay *replay,
 		       const struct machine *machine, const char *directory)
@@ -76,9 +84,18 @@ static int survey_events(const struct replay *replay, struct span kept, struct t
 							 &replay->timing, kept };
 		ret = dat_excerpt_open(&targets[i].excerpt, machine->file);
 	}
-	for (; !ret && survey.machine < recording->machines.count; survey.machine++)
-		ret = dat_visit_window(recording->machines.at[survey.machine].file,
-				       &targets[survey.machine].window, see_event, &survey);
+	if (!ret && targets->tenant) {
+		targets->excerpt.renamed_pids = &targets->tenant->hidden_tids;
+		targets->excerpt.new_name = HIDDEN_TASK;
+	}
+	for (; !ret && survey.machine < recording->machines.count; survey.machine++) {
+		const struct target *target = &targets[survey.machine];
+
+		if (!target->is_left_out)
+			ret = dat_visit_window(recording->machines.at[survey.machine].file,
+					       &target->window, editor_of(target), see_event,
+					       &survey);
+	}
 	return ret;
 }
 
@@ -98,12 +115,15 @@ static int add_silent_events(struct stored *stored, const struct dat_excerpt *ex
 	return ret;
 }
 
-static int narrow_facts(struct stored *stored, const struct dat_excerpt *excerpt)
+static int narrow_facts(struct stored *stored, const struct target *target)
 {
+	const struct vm *tenant = target->tenant ? target->tenant->vm : NULL;
 	struct writer text = WRITER_INIT;
 	struct facts facts = { 0 };
 	int ret = facts_parse(&facts, stored->facts) ||
-		  facts_put_excerpt(&text, &facts, &excerpt->pids);
+		  facts_put_excerpt(&text, &facts, &target->excerpt.pids,
+				    tenant ? &(struct facts_tenant){ tenant->pid, tenant->name }
+					   : NULL);
 
 	facts_free(&facts);
 	free(stored->facts);
@@ -114,16 +134,21 @@ static int narrow_facts(struct stored *stored, const struct dat_excerpt *excerpt
 }
 
 static int add_own_option(dat_options_t *options, const struct machine *machine,
-			  const struct dat_excerpt *excerpt)
+			  const struct target *target)
 {
 	struct writer writer = WRITER_INIT;
 	struct stored stored = { 0 };
 	int ret = stored_copy(&stored, &machine->stored);
 
 	if (!ret && stored_is_own_recording(&stored))
-		ret = add_silent_events(&stored, excerpt);
+		ret = add_silent_events(&stored, &target->excerpt);
 	if (!ret && stored.facts)
-		ret = narrow_facts(&stored, excerpt);
+		ret = narrow_facts(&stored, target);
+	/* The options that a sync has replaced name every guest. */
+	if (target->tenant) {
+		dat_options_free(&stored.originals);
+		stored.origin = (struct dat_origin){ 0 };
+	}
 	stored_put(&writer, &stored);
 	if (!ret)
 		ret = writer.failed ? fail("out of memory")
@@ -134,6 +159,18 @@ static int add_own_option(dat_options_t *options, const struct machine *machine,
 	return ret;
 }
 
+static bool names_other_guest(const struct target *target, const struct dat_file *file,
+			      const struct dat_option *option)
+{
+	const struct vm *vm = target->tenant ? target->tenant->vm : NULL;
+
+	return vm && option->id == OPTION_GUEST &&
+	       (option->size <= strlen(vm->name) ||
+		strncmp((const char *)option->data, vm->name, strlen(vm->name) + 1) != 0) &&
+	       (!vm->guest ||
+		guest_option_trace_id(file, option) != vm->guest->machine->timing.trace_id);
+}
+
 static int write_target(struct cut *cut, struct target *target, const struct machine *machine)
 {
 	dat_options_t options = { 0 };
@@ -141,14 +178,15 @@ static int write_target(struct cut *cut, struct target *target, const struct mac
 	int ret = 0;
 
 	vec_for_each(option, &machine->file->options) {
-		if (option->id != OPTION_TRACESYNC)
+		if (option->id != OPTION_TRACESYNC &&
+		    !names_other_guest(target, machine->file, option))
 			ret |= dat_options_add(&options, option->id, option->data, option->size);
 	}
 	if (!ret && machine->stored.present)
-		ret = add_own_option(&options, machine, &target->excerpt);
+		ret = add_own_option(&options, machine, target);
 	if (!ret)
 		ret = dat_copy_window(out, &target->excerpt, &options, &target->window,
-				      &cut->event_count);
+				      editor_of(target), &cut->event_count);
 	if (!ret && (fflush(out) || ferror(out)))
 		ret = fail("%s: cannot write: %m", target->path.text);
 	cut->bytes += ftello(out);
@@ -161,17 +199,16 @@ static int write_files(struct cut *cut, const struct replay *replay, const char 
 {
 	const struct recording *recording = replay->recording;
 	int ret = survey_events(replay, cut->kept, targets);
-	size_t opened = 0;
 
-	while (!ret && opened < recording->machines.count) {
-		const struct machine *machine = &recording->machines.at[opened];
+	for (size_t i = 0; !ret && i < recording->machines.count; i++) {
+		const struct machine *machine = &recording->machines.at[i];
 
-		ret = open_target(&targets[opened], replay, machine, directory);
-		if (!ret)
-			ret = write_target(cut, &targets[opened++], machine);
+		if (!targets[i].is_left_out)
+			ret = open_target(&targets[i], replay, machine, directory)
+				      ?: write_target(cut, &targets[i], machine);
 	}
-	for (size_t i = 0; i < opened; i++)
-		ret = output_close(&targets[i].output, ret);
+	for (size_t i = 0; i < recording->machines.count; i++)
+		ret = targets[i].output.file ? output_close(&targets[i].output, ret) : ret;
 	for (size_t i = 0; i < recording->machines.count; i++)
 		dat_excerpt_close(&targets[i].excerpt);
 	return ret;
@@ -179,13 +216,20 @@ static int write_files(struct cut *cut, const struct replay *replay, const char 
 
 int cut_write(struct cut *cut, struct replay *replay, const char *directory)
 {
+	struct tenant tenant = { 0 };
 	struct target *targets;
 	int ret;
 
 	if (make_sudo_users_directory(directory, 0777) && errno != EEXIST)
 		return fail("cannot create %s: %m", directory);
 	targets = alloc_zeroed(replay->machines.count, sizeof(*targets));
-	ret = targets ? write_files(cut, replay, directory, targets) : -1;
+	ret = !targets ? -1 : tenant_is_asked_for(replay) ? tenant_open(&tenant, replay) : 0;
+	for (size_t i = 0; !ret && tenant.vm && i < replay->machines.count; i++) {
+		targets[i].tenant = i ? NULL : &tenant;
+		targets[i].is_left_out = i && i != tenant.vm->machine;
+	}
+	ret = ret ?: write_files(cut, replay, directory, targets);
+	tenant_close(&tenant);
 	free(targets);
 	return ret;
 }

@@ -2,6 +2,7 @@
 #include "base/output.h"
 #include "export/export.h"
 #include "export/folded.h"
+#include "export/page.h"
 #include "export/perfetto.h"
 
 static const struct format {
@@ -13,6 +14,7 @@ static const struct format {
 	{ ".pftrace", OUTPUT_PERFETTO, perfetto_write },
 	{ ".perfetto-trace", OUTPUT_PERFETTO, perfetto_write },
 	{ ".folded", OUTPUT_FOLDED, folded_write },
+	{ ".html", OUTPUT_PAGE, NULL },
 	{ NULL, OUTPUT_TRACE_EVENTS, trace_events_write },
 };
 
@@ -32,10 +34,12 @@ bool export_needs_whole(const char *path)
 	       format_of(path)->kind != OUTPUT_TRACE_EVENTS;
 }
 
-int export_recording(struct replay *replay, struct event_logs *logs, const char *path,
+int export_recording(const struct export_request *request, const char *path,
 		     struct exported *exported)
 {
 	const struct format *format = format_of(path);
+	struct event_logs *logs = request->logs;
+	struct replay *replay = request->replay;
 	struct output output;
 
 	if (replay_counts_cycles(replay))
@@ -45,5 +49,9 @@ int export_recording(struct replay *replay, struct event_logs *logs, const char 
 		return format->write(stdout, "standard output", replay, logs, exported);
 	if (output_open(&output, path, format->kind, &replay->recording->inputs))
 		return -1;
-	return output_close(&output, format->write(output.file, path, replay, logs, exported));
+	*exported = (struct exported){ 0 };
+	return output_close(&output,
+			    format->write ? format->write(output.file, path, replay, logs, exported)
+					  : page_write(output.file, replay, logs, &request->query,
+						       request->warnings));
 }

@@ -75,6 +75,9 @@ static int add_episode(void *context, const struct episode *episode)
 			replay_guest_task_at(replay, episode->vcpu, episode->time.max));
 	if (!task || (is_stall && add_held(folder, held)) || walk_episode(&folder->walk, episode))
 		return -1;
+	/* Nobody waits for the tracer, and its own waits would fill the picture. */
+	if (task->is_tracer)
+		return 0;
 	vec_for_each(step, &folder->walk.steps) {
 		struct sum sum = { *step, episode->vm,
 				   episode->vm->guest || !is_stall ? task->name : NO_NAME, 0 };

@@ -7,7 +7,7 @@
 /* Perfetto takes up to 512 KiB of compressed packets at a time. */
 #define FLUSH_BYTES (384 << 10)
 #define BUNDLE_BYTES (32 << 10)
-#define ZLIB_LEVEL 4
+#define ZLIB_LEVEL 1
 
 /* Perfetto decodes prev_state by the kernel's release, and it has not changed since this one. */
 #define FALLBACK_UNAME "Linux - 4.14.0 unknown"
@@ -329,6 +329,15 @@ static int put_episodes(struct perfetto *perfetto, enum episode_kind kind)
 	return ret;
 }
 
+static bool has_block_requests(const struct replay *replay)
+{
+	for (size_t machine = 0; machine < replay->machines.count; machine++) {
+		if (replay_has(replay, machine, ROLE_BLOCK_ISSUE))
+			return true;
+	}
+	return false;
+}
+
 int perfetto_write(FILE *out, const char *name, struct replay *replay, struct event_logs *logs,
 		   struct exported *exported)
 {
@@ -343,7 +352,8 @@ int perfetto_write(FILE *out, const char *name, struct replay *replay, struct ev
 	}
 	tracks_describe(&perfetto.events, replay, logs);
 	ret = flush(&perfetto, &perfetto.events, 1) || put_events(&perfetto) ||
-	      put_episodes(&perfetto, EPISODE_WAKEUP) || put_episodes(&perfetto, EPISODE_BLOCK) ||
+	      put_episodes(&perfetto, EPISODE_WAKEUP) ||
+	      (has_block_requests(replay) && put_episodes(&perfetto, EPISODE_BLOCK)) ||
 	      flush(&perfetto, &perfetto.events, 1) || flush(&perfetto, &perfetto.tracks, 1);
 	*exported = (struct exported){ perfetto.count, 0 };
 	trace_seq_destroy(&perfetto.text);

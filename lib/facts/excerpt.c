@@ -45,7 +45,8 @@ static void put_machine(struct writer *text, const struct fact *machine)
 	}
 }
 
-int facts_put_excerpt(struct writer *text, const struct facts *facts, const struct index *host_tids)
+int facts_put_excerpt(struct writer *text, const struct facts *facts, const struct index *host_tids,
+		      const struct facts_tenant *tenant)
 {
 	struct index kept = { 0 };
 	size_t machine = SIZE_MAX;
@@ -55,11 +56,14 @@ int facts_put_excerpt(struct writer *text, const struct facts *facts, const stru
 		const struct fact *thread =
 			facts_find_number(facts, "", "thread", (int32_t)slot->key);
 
-		ret |= thread ? keep_thread(&kept, facts, thread) : 0;
+		if (thread && (!tenant || fact_number(thread, "vm", 0) == tenant->pid))
+			ret |= keep_thread(&kept, facts, thread);
 	}
 	vec_for_each(fact, &facts->things) {
 		const char *name = facts->machines.at[fact->machine].text;
 
+		if (tenant && *name && strcmp(name, tenant->guest) != 0)
+			continue;
 		if (fact->machine != machine)
 			facts_put_row(text, FACTS_SNAPSHOT, "%s", name);
 		machine = fact->machine;

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
+#include "base/timemath.h"
 #include "facts/facts.h"
 
 #define VALUE_BYTES_MAX 1024
@@ -197,6 +199,19 @@ int64_t fact_number(const struct fact *fact, const char *key, int64_t otherwise)
 	return fact ? number_in(fact->last, key, otherwise) : otherwise;
 }
 
+struct cpu_mask fact_cpus(const struct fact *fact, const char *key)
+{
+	struct cpu_mask mask = { 0 };
+
+	cpu_mask_add_list(&mask, fact_text(fact, key).text);
+	return mask;
+}
+
+bool fact_has(const struct fact *fact, const char *key, const char *value)
+{
+	return !strcmp(fact_text(fact, key).text, value);
+}
+
 int64_t fact_growth(const struct fact *fact, const char *key)
 {
 	int64_t first = fact && fact->first != fact->last ? number_in(fact->first, key, -1) : -1;
@@ -213,6 +228,21 @@ struct short_text vm_name_of(const struct fact *vm, int32_t pid)
 	if (!name.text[0])
 		snprintf(name.text, sizeof(name.text), "vm-%d", pid);
 	return name;
+}
+
+struct long_text facts_origin_text(const struct facts *facts)
+{
+	const struct fact *host = facts_find(facts, "", "machine", "");
+	time_t seconds = fact_number(host, "wall_clock_ns", 0) / NS_PER_S;
+	struct long_text out = { "" };
+	struct tm date;
+	char text[64];
+
+	if (seconds && fact_text(host, "name").text[0] && gmtime_r(&seconds, &date) &&
+	    strftime(text, sizeof(text), "%F %T UTC", &date))
+		snprintf(out.text, sizeof(out.text), "Recorded on %.200s, Linux %.200s, until %s.",
+			 fact_text(host, "name").text, fact_text(host, "kernel").text, text);
+	return out;
 }
 
 const struct fact *facts_parent_cgroup(const struct facts *facts, const struct fact *cgroup)

@@ -7,6 +7,7 @@
 #define FACTS_FACTS_H
 
 #include "base/bytes.h"
+#include "base/cpus.h"
 #include "base/index.h"
 #include "base/text.h"
 
@@ -56,17 +57,29 @@ struct long_text fact_id(const struct fact *fact);
 struct long_text fact_text(const struct fact *fact, const char *key);
 int64_t fact_number(const struct fact *fact, const char *key, int64_t otherwise);
 
+struct cpu_mask fact_cpus(const struct fact *fact, const char *key);
+bool fact_has(const struct fact *fact, const char *key, const char *value);
+
 /* By how much a counter grew from the first look to the last; or -1 if that is not known. */
 int64_t fact_growth(const struct fact *fact, const char *key);
 
 /* What its row calls a VM, or else "vm-PID". */
 struct short_text vm_name_of(const struct fact *vm, int32_t pid);
 
+/* A sentence on where and when they were gathered; empty if they do not say. */
+struct long_text facts_origin_text(const struct facts *facts);
+
 /* The cgroup above @cgroup, or NULL. */
 const struct fact *facts_parent_cgroup(const struct facts *facts, const struct fact *cgroup);
 
-/* Only what tells of those host threads, and of no machine its name. */
-int facts_put_excerpt(struct writer *text, const struct facts *facts,
-		      const struct index *host_tids);
+struct facts_tenant {
+	int32_t pid; /* of its VMM */
+	const char *guest;
+};
+
+/* Only what tells of those host threads, and of no machine its name. With a @tenant, of no other
+ * VM. */
+int facts_put_excerpt(struct writer *text, const struct facts *facts, const struct index *host_tids,
+		      const struct facts_tenant *tenant);
 
 #endif

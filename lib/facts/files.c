@@ -46,6 +46,7 @@ void gather_fields(struct writer *text, int directory_fd, const struct file_fiel
 		if (!*value)
 			continue;
 		value += field->label ? strlen(field->label) : 0;
+		value += strspn(value, " \t");
 		facts_put(text, field->key, "%.*s", (int)strcspn(value, "\n"), value);
 	}
 }

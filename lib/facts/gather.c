@@ -21,6 +21,7 @@ static const struct file_field machine_fields[] = {
 	{ "kernel_build", KERNEL "version", NULL },
 	{ "online", CPU "online", NULL },
 	{ "isolated", CPU "isolated", NULL },
+	{ "isolated_cpusets", "sys/fs/cgroup/cpuset.cpus.isolated", NULL },
 	{ "nohz_full", CPU "nohz_full", NULL },
 	{ "smt", CPU "smt/active", NULL },
 	{ "idle_driver", CPU "cpuidle/current_driver", NULL },
@@ -31,6 +32,8 @@ static const struct file_field machine_fields[] = {
 	{ "sched_rt_runtime_us", KERNEL "sched_rt_runtime_us", NULL },
 	{ "sched_rt_period_us", KERNEL "sched_rt_period_us", NULL },
 	{ "numa_balancing", KERNEL "numa_balancing", NULL },
+	{ "ksm", "sys/kernel/mm/ksm/run", NULL },
+	{ "swap_kb", "proc/meminfo", "SwapTotal:" },
 	{ "halt_poll_ns", KVM "halt_poll_ns", NULL },
 	{ "halt_poll_ns_grow_start", KVM "halt_poll_ns_grow_start", NULL },
 	{ "lapic_timer_advance", KVM "lapic_timer_advance_ns", NULL },
@@ -48,11 +51,30 @@ static const struct file_field cpu_fields[] = {
 };
 /* clang-format on */
 
+/* The longest that the CPU may take to leave an idle state. */
+static void gather_idle_states(struct writer *text, int cpu_fd)
+{
+	char path[64], latency[24], disabled[8];
+	long long longest_us = -1;
+
+	for (int state = 0;; state++) {
+		snprintf(path, sizeof(path), "cpuidle/state%d/latency", state);
+		if (!read_start(cpu_fd, path, latency, sizeof(latency)))
+			break;
+		snprintf(path, sizeof(path), "cpuidle/state%d/disable", state);
+		read_start(cpu_fd, path, disabled, sizeof(disabled));
+		longest_us = MAX(longest_us, *disabled == '1' ? 0 : strtoll(latency, NULL, 10));
+	}
+	if (longest_us >= 0)
+		facts_put(text, "idle_exit_us", "%lld", longest_us);
+}
+
 static void gather_cpus(struct writer *text, int root_fd)
 {
 	for (int cpu = 0, fd; (fd = open_directory(root_fd, CPU "cpu%d", cpu)) >= 0; cpu++) {
 		facts_put_row(text, "cpu", "%d", cpu);
 		gather_fields(text, fd, cpu_fields, ARRAY_SIZE(cpu_fields));
+		gather_idle_states(text, fd);
 		close(fd);
 	}
 }
@@ -77,7 +99,9 @@ static void for_each_line(int root_fd, const char *path, struct writer *text,
 /* "NUMBER: COUNT... CHIP LINE-TYPE  HANDLER, ..." */
 static void see_interrupt(struct writer *text, int root_fd, char *line)
 {
-	static const struct file_field affinity = { "affinity", "smp_affinity_list", NULL };
+	static const struct file_field fields[] = { { "affinity", "smp_affinity_list", NULL },
+						    { "effective_affinity",
+						      "effective_affinity_list", NULL } };
 	char *end, *handlers = NULL;
 	long number = strtol(line, &end, 10);
 	int fd;
@@ -89,7 +113,7 @@ static void see_interrupt(struct writer *text, int root_fd, char *line)
 	facts_put_row(text, "irq", "%ld", number);
 	facts_put(text, "device", "%s", handlers ?: "");
 	fd = open_directory(root_fd, "proc/irq/%ld", number);
-	gather_fields(text, fd, &affinity, 1);
+	gather_fields(text, fd, fields, ARRAY_SIZE(fields));
 	if (fd >= 0)
 		close(fd);
 }
@@ -149,19 +173,18 @@ void facts_gather_guest(struct writer *text, const char *root)
 
 void facts_add_pinned_cpus(const struct facts *facts, struct cpu_mask *mask)
 {
-	struct long_text online = fact_text(facts_find(facts, "", "machine", ""), "online");
-	struct cpu_mask all = { 0 };
+	const struct fact *host = facts_find(facts, "", "machine", "");
+	struct cpu_mask online = fact_cpus(host, "online"),
+			general = cpu_mask_without(online, fact_cpus(host, "isolated"));
 
-	cpu_mask_add_list(&all, online.text);
 	vec_for_each(fact, &facts->things) {
-		struct cpu_mask own = { 0 };
+		struct cpu_mask own;
 
-		if (!fact_is(facts, fact, "", "thread") ||
-		    strcmp(fact_text(fact, "role").text, "vcpu") != 0)
+		if (!fact_is(facts, fact, "", "thread") || !fact_has(fact, "role", "vcpu"))
 			continue;
-		cpu_mask_add_list(&own, fact_text(fact, "affinity").text);
-		CPU_AND_S(sizeof(own.sets), own.sets, own.sets, all.sets);
-		if (!CPU_EQUAL_S(sizeof(own.sets), own.sets, all.sets))
-			CPU_OR_S(sizeof(own.sets), mask->sets, mask->sets, own.sets);
+		own = cpu_mask_and(fact_cpus(fact, "affinity"), online);
+		/* With isolcpus, a thread that nobody has pinned lacks just the isolated CPUs. */
+		if (cpu_mask_count(cpu_mask_without(general, own)))
+			*mask = cpu_mask_or(*mask, own);
 	}
 }

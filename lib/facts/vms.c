@@ -348,12 +348,24 @@ static struct gatherer gatherer_of(struct writer *text, const char *root)
 	return gatherer;
 }
 
+static void gather_memory(struct gatherer *gatherer, long pid)
+{
+	static const struct file_field fields[] = { { "locked_kb", "status", "VmLck:" },
+						    { "hugetlb_kb", "status", "HugetlbPages:" } };
+	int fd = open_directory(gatherer->proc_fd, "%ld", pid);
+
+	gather_fields(gatherer->text, fd, fields, ARRAY_SIZE(fields));
+	if (fd >= 0)
+		close(fd);
+}
+
 /* Write the rows of the processes that it has seen, and close it. */
 static void gather_seen(struct gatherer *gatherer)
 {
 	vec_for_each(vm, &gatherer->vms) {
 		facts_put_row(gatherer->text, "vm", "%ld", vm->pid);
 		gather_name(gatherer, vm->pid);
+		gather_memory(gatherer, vm->pid);
 		for_each_number(open_directory(gatherer->proc_fd, "%ld/task", vm->pid), see_thread,
 				&(struct vm_visit){ gatherer, vm });
 	}

@@ -50,6 +50,9 @@ void logs_close(struct event_logs *logs);
 /* Hand out the earliest event left, if it is before @time. Sets @log to the one that it is from. */
 struct log_event *logs_next(struct event_logs *logs, int64_t time, struct event_log **log);
 
+/* Hand them all out again. */
+void logs_rewind(struct event_logs *logs);
+
 /* Whether the replay's filter lets an event through. */
 bool filter_takes_log_event(const struct replay *replay, const struct event_log *log,
 			    const struct log_event *event);

@@ -197,14 +197,20 @@ static int attribute(struct event_logs *logs, struct replay *replay)
 	return ret;
 }
 
+void logs_rewind(struct event_logs *logs)
+{
+	vec_for_each(log, &logs->logs)
+		log->next = 0;
+}
+
 static int count_doubts(struct event_logs *logs, const struct replay *replay)
 {
 	size_t total = 0, given = 0, uncertain = 0, disagreeing = 0;
 
+	logs_rewind(logs);
 	vec_for_each(log, &logs->logs) {
 		bool has_switches = replay_has(replay, log->clock.machine, ROLE_SWITCH);
 
-		log->next = 0;
 		total += log->events.count;
 		vec_for_each(event, &log->events) {
 			/* Without switches, only who made the latest kernel event is known. */

@@ -18,6 +18,9 @@
 #define INTERRUPT_DEPTH 4
 #define STACK_FRAMES 32
 
+/* What a tenant's view calls every thread of the other VMs. */
+#define HIDDEN_TASK "another VM"
+
 static inline bool prio_is_realtime(int prio)
 {
 	return prio != PRIO_UNKNOWN && prio < PRIO_FAIR;
@@ -40,6 +43,8 @@ struct cpu_history {
 	struct track track;
 	uint16_t task_flags;
 	int32_t preempted_realtime_pid; /* the latest real-time task that was left runnable here */
+	int64_t busy_time; /* from the start to the latest switch */
+	bool has_idled;
 	int16_t idle_state; /* the latest since the switch, or -1 */
 	struct handler {
 		int16_t name;
@@ -123,6 +128,7 @@ struct thread {
 	int name; /* in the replay's names; NO_NAME until then */
 	const struct vm *owner; /* of a host thread, or NULL */
 	bool is_tracer, is_wanted; /* by the filter */
+	bool is_hidden; /* it is another VM's, in a tenant's view */
 	bool is_owner_guessed, carries_io, has_major_faults;
 	const struct fact *throttled_cgroup; /* that counted most of the next; or NULL */
 	int64_t throttled_ns; /* by its cgroups' counters, over the whole recording; or -1 */
@@ -354,6 +360,9 @@ static inline struct replay_vcpu *replay_find_vcpu(const struct replay *replay, 
 
 	return position == INDEX_NONE ? NULL : replay->vcpus.at[position];
 }
+
+/* Its title, as a sentence has it: a bare CID follows the word "guest". */
+struct long_text vm_text(const struct vm *vm);
 
 /* The VMM that a host thread works for, or 0 if no fact says. */
 static inline int32_t replay_vmm_of(const struct replay *replay, int32_t tid)

@@ -182,6 +182,7 @@ const struct thread *replay_describe(struct replay *replay, size_t machine, int3
 	name = task_name(replay, machine, &thread->task);
 	thread->name = names_intern(&replay->names, name.text, SIZE_MAX);
 	thread->is_tracer = is_tracing_task(name.text);
+	thread->is_hidden = !machine && !strcmp(name.text, HIDDEN_TASK);
 	thread->is_housekeeping = is_housekeeping(name.text);
 	thread->carries_io = carries_io(name.text);
 	thread->is_wanted = filter_takes_task(replay, machine, &thread->task);

@@ -96,6 +96,8 @@ int set_cpu_task(struct replay *replay, size_t machine, int cpu, struct cpu_stat
 	if (replay->hooks.task_leaves &&
 	    replay->hooks.task_leaves(replay->context, machine, cpu, replay->time))
 		return -1;
+	history->busy_time += current->task.pid > 0 ? replay->time - current->since : 0;
+	history->has_idled |= !next.task.pid;
 	*current = next;
 	current->since = replay->time;
 	cpu_takes_interrupts(history, replay->time);

@@ -358,3 +358,12 @@ int vms_find(struct replay *replay, const struct pass *pass)
 		name_vm(replay, vm);
 	return select_vcpus(replay);
 }
+
+struct long_text vm_text(const struct vm *vm)
+{
+	bool is_cid = !vm->title[strspn(vm->title, "0123456789")];
+	struct long_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s%s", is_cid ? "guest " : "", vm->title);
+	return out;
+}

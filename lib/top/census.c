@@ -97,20 +97,12 @@ static int scan_processes(struct census *census)
 
 /* Listing a VM's threads */
 
-static bool has_role(const struct fact *thread, const char *role)
-{
-	return !strcmp(fact_text(thread, "role").text, role);
-}
-
 /* The scheduler sends a thread to an isolated CPU only if it may run on no other. */
 static bool is_isolated(const struct fact *thread, const struct cpu_mask *isolated)
 {
-	struct cpu_mask own = { 0 }, both;
+	struct cpu_mask own = fact_cpus(thread, "affinity");
 
-	cpu_mask_add_list(&own, fact_text(thread, "affinity").text);
-	CPU_AND_S(sizeof(own.sets), both.sets, own.sets, isolated->sets);
-	return CPU_COUNT_S(sizeof(own.sets), own.sets) &&
-	       CPU_EQUAL_S(sizeof(own.sets), own.sets, both.sets);
+	return cpu_mask_count(own) && !cpu_mask_count(cpu_mask_without(own, *isolated));
 }
 
 static int add_thread(struct counted_vm *vm, const struct counted_vm *before,
@@ -121,7 +113,7 @@ static int add_thread(struct counted_vm *vm, const struct counted_vm *before,
 
 	vec_for_each(old, &before->threads)
 		thread = old->tid == thread.tid ? *old : thread;
-	thread.is_vcpu = has_role(fact, "vcpu");
+	thread.is_vcpu = fact_has(fact, "role", "vcpu");
 	text_clean(thread.name, sizeof(thread.name), fact_text(fact, "name").text, SIZE_MAX);
 	return vec_push(&vm->threads, thread);
 }
@@ -139,7 +131,7 @@ static int take_threads(const struct census *census, struct counted_vm *vm,
 	for (size_t role = 0; role < ARRAY_SIZE(roles); role++) {
 		vec_for_each(fact, &facts->things) {
 			if (ret || !fact_is(facts, fact, "", "thread") ||
-			    !has_role(fact, roles[role]))
+			    !fact_has(fact, "role", roles[role]))
 				continue;
 			ret = add_thread(vm, &before, fact);
 			vm->vcpu_count += !role;

@@ -29,9 +29,7 @@ static int64_t own_cpu_ns(void)
 /* The kernel interrupts every CPU whenever it switches an event on or off. */
 static bool has_isolated_cpus(const struct monitor *monitor)
 {
-	const struct cpu_mask *isolated = &monitor->census.isolated;
-
-	return CPU_COUNT_S(sizeof(isolated->sets), isolated->sets);
+	return cpu_mask_count(monitor->census.isolated);
 }
 
 int monitor_open(struct monitor *monitor, int64_t interval_ns)

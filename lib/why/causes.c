@@ -17,7 +17,7 @@ static enum steal_kind steal_kind(const struct situation *is)
 	if (holder->is_tracer)
 		return STEAL_TRACING;
 	if (!holder->owner)
-		return STEAL_TASK;
+		return holder->is_hidden ? STEAL_OTHER_VM : STEAL_TASK;
 	if (holder->owner != is->thread->owner)
 		return is->thread->owner ? STEAL_OTHER_VM : STEAL_TASK;
 	return holder->vcpu && is->thread->vcpu ? STEAL_SIBLING : STEAL_VMM;
@@ -132,6 +132,8 @@ int cause_of(struct replay *replay, const struct situation *is, struct step *ste
 		step->waiter = is->waiter->name;
 	step->cause = row->cause;
 	step->clause = row->clause;
+	step->setting = row->setting;
+	step->own_pid = is->thread->task.pid;
 	step->remedy = step->remedy ?: row->remedy ?: row->cause->remedy;
 	step->is_routine |= row->cause->traits & CAUSE_IS_ROUTINE;
 	if (row->state == STEP_THROTTLED && is->own && !prio_is_realtime(is->own->prio))

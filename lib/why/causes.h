@@ -21,6 +21,23 @@ struct cause {
 	const char *remedy;
 };
 
+/* The setting that mends a cause, where the facts let a command name it. See advice/command.c. */
+enum setting {
+	SETTING_NONE,
+	SETTING_PLACEMENT, /* the threads' CPUs, or their priorities */
+	SETTING_CULPRITS_CPUS, /* no priority helps against it */
+	SETTING_QUOTA,
+	SETTING_RT_RUNTIME,
+	SETTING_IRQ_AFFINITY,
+	SETTING_IDLE_STATES,
+	SETTING_MEMORY_HIGH,
+	SETTING_SWAP,
+	SETTING_KSM,
+	SETTING_HUGE_PAGES,
+	SETTING_HALT_POLLING,
+	SETTINGS,
+};
+
 /* Who had a host CPU that a VM's thread wanted. */
 enum steal_kind {
 	STEAL_TASK,
@@ -90,6 +107,8 @@ struct step {
 	int waiter; /* whose priority this inverts, or NO_NAME */
 	enum step_state state;
 	bool is_routine, is_in_stall, is_in_halt;
+	uint8_t setting;
+	int32_t own_pid; /* of the thread whose step it is */
 
 	/* Whose code ran or slept. step_find_stacks() fills the last two; -1 is none. */
 	int32_t pid;

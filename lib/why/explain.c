@@ -452,6 +452,23 @@ void explanation_free(struct explanation *explanation)
 	notes_free(&explanation->notes);
 }
 
+struct long_text episode_title(const struct replay *replay, const struct episode *episode)
+{
+	const char *packet = episode->is_outbound ? "A packet from " : "A packet to ";
+	struct short_text task = task_name(replay, episode->machine, &episode->task);
+	bool has_task = episode->kind != EPISODE_PACKET || episode->task.pid > 0;
+	struct long_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s%s%s%.300s %s %s%s",
+		 episode->kind == EPISODE_PACKET ? packet : "", has_task ? task.text : "",
+		 has_task ? " in " : "",
+		 episode->vm ? vm_text(episode->vm).text
+			     : machine_name(replay->recording, episode->machine),
+		 episode_words[episode->kind].verb, episode_is_estimate(episode) ? "about " : "",
+		 duration_text(span_width(episode->time), 0).text);
+	return out;
+}
+
 struct long_text episode_text(const struct replay *replay, const struct explained *explained)
 {
 	const struct share *share = explained->shares.at;

@@ -53,6 +53,9 @@ int explain_gate(struct explanation *explanation, int64_t limit_ns);
 /* Adds a note if the worst episode cannot be the one that a trigger measured as @late_ns. */
 int explain_check_trigger(const struct explanation *explanation, int64_t late_ns, notes_t *notes);
 
+/* Such as "audio in web woke up late by 136 us". */
+struct long_text episode_title(const struct replay *replay, const struct episode *episode);
+
 /* A sentence or two about its cause. */
 struct long_text episode_text(const struct replay *replay, const struct explained *explained);
 

@@ -77,6 +77,20 @@ int64_t histogram_percentile(const struct histogram *histogram, unsigned int per
 	return histogram->max;
 }
 
+int64_t histogram_percentile_after(const struct histogram *all, const struct histogram *old,
+				   const struct histogram *new, unsigned int per_mille)
+{
+	int64_t wanted = (int64_t)(all->count * per_mille + 999) / 1000, seen = 0;
+
+	for (int bucket = 0; bucket < BUCKETS; bucket++) {
+		seen += (int64_t)count_at(all, bucket) - count_at(old, bucket) +
+			count_at(new, bucket);
+		if (seen && seen >= wanted)
+			return MIN(middle_of(bucket), all->max);
+	}
+	return all->max;
+}
+
 uint64_t histogram_count_in(const struct histogram *histogram, struct span span)
 {
 	uint64_t count = 0;

@@ -22,6 +22,10 @@ void histogram_free(struct histogram *histogram);
 /* The smallest value that at least @per_mille of all do not exceed. */
 int64_t histogram_percentile(const struct histogram *histogram, unsigned int per_mille);
 
+/* The same for @all, if its values in @old were those in @new. */
+int64_t histogram_percentile_after(const struct histogram *all, const struct histogram *old,
+				   const struct histogram *new, unsigned int per_mille);
+
 /* How many values are in @span, to the precision of a bucket. */
 uint64_t histogram_count_in(const struct histogram *histogram, struct span span);
 

@@ -39,6 +39,9 @@ static const enum episode_class classes[EPISODE_KINDS] = {
 	[EPISODE_HELPER_WAIT] = CLASS_STALL, [EPISODE_HOST_WAIT] = CLASS_STALL,
 };
 
+const char *const class_names[CLASSES] = { "real-time wakeup", "wakeup", "block request", "span",
+					   "packet",	       "stall" };
+
 void ledger_open(struct ledger *ledger, const struct replay *replay, const struct vm *vm,
 		 struct span span, enum episode_kind asked)
 {
@@ -54,8 +57,16 @@ void ledger_free(struct ledger *ledger)
 		for (int part = 0; part < PARTS; part++)
 			histogram_free(&ledger->lengths[class].by_part[part]);
 	}
-	vec_for_each(sum, &ledger->causes)
+	vec_for_each(sum, &ledger->causes) {
+		for (struct harm *harm = sum->harms; harm < sum->harms + CLASSES; harm++) {
+			if (harm->lengths) {
+				histogram_free(&harm->lengths->with);
+				histogram_free(&harm->lengths->without);
+			}
+			free(harm->lengths);
+		}
 		vec_free(&sum->lanes);
+	}
 	vec_free(&ledger->causes);
 	index_free(&ledger->index);
 }
@@ -150,6 +161,37 @@ static int doubling(int64_t duration)
 	return MIN(63 - __builtin_clzll(duration | 1), DOUBLINGS - 1);
 }
 
+/* Whether its length is one of its class's distribution. */
+static bool is_measured(const struct ledger *ledger, const struct episode *episode)
+{
+	if (episode->kind == EPISODE_INTERRUPTION || episode->kind == EPISODE_HELPER_WAIT ||
+	    episode->is_unfinished)
+		return false;
+	return !is_stall(episode) ||
+	       (span_width(episode->time) && spans_overlap(episode->time, ledger->span));
+}
+
+/* A stall without its exit would be no stall, and all the waits on a lock are summed as one cause.
+ */
+static int take_cause_out(const struct ledger *ledger, struct harm *harm,
+			  const struct episode *episode, const struct share *share)
+{
+	bool is_exit = share->step.state == STEP_HANDLING || share->step.state == STEP_IN_VMM;
+	int64_t length = span_width(episode->time);
+
+	if ((is_stall(episode) && is_exit) || share->step.cause->traits & CAUSE_IS_SPIN ||
+	    !is_measured(ledger, episode))
+		return 0;
+	harm->lengths = harm->lengths ?: alloc_zeroed(1, sizeof(*harm->lengths));
+	if (!harm->lengths)
+		return -1;
+	harm->lengths->has_queued |=
+		episode->time.min < ledger->lengths[class_of(episode)].last_end &&
+		2 * share->total > length;
+	return histogram_add(&harm->lengths->with, length)
+		       ?: histogram_add(&harm->lengths->without, length - share->total);
+}
+
 static int add_share(struct ledger *ledger, const struct walk *walk, const struct episode *episode,
 		     const struct share *share, struct delayed task)
 {
@@ -184,7 +226,7 @@ static int add_share(struct ledger *ledger, const struct walk *walk, const struc
 	sum->by_part[part_at(&ledger->parts, end)] += added;
 	sum->by_length[doubling(added)] += added;
 	sum->count_by_length[doubling(added)] += added > 0;
-	return 0;
+	return take_cause_out(ledger, harm, episode, share);
 }
 
 int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *episode,
@@ -217,10 +259,9 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 			      is_hole ? (struct delayed){ 0 } : delayed))
 			return -1;
 	}
-	if (episode->kind == EPISODE_INTERRUPTION || episode->kind == EPISODE_HELPER_WAIT ||
-	    episode->is_unfinished ||
-	    (is_stall(episode) && (!length || !spans_overlap(episode->time, ledger->span))))
+	if (!is_measured(ledger, episode))
 		return 0;
+	lengths->last_end = episode->time.max;
 	if (!is_stall(episode) &&
 	    histogram_add(&lengths->by_part[part_at(&ledger->parts, episode->time.max)], length))
 		return -1;
@@ -300,6 +341,26 @@ static void count_cost(struct finding *finding, int64_t least)
 	finding->total = MAX(finding->total, span_width(finding->harm.worst));
 }
 
+/* Requests and packets that wait in one queue prolong each other, by an amount that no step shows.
+ */
+static struct gain estimate_gain(const struct ledger *ledger, const struct harm *harm,
+				 enum episode_class class)
+{
+	const struct lengths_without *lengths = harm->lengths;
+	const struct histogram *all = &ledger->lengths[class].all;
+	bool can_queue = class == CLASS_BLOCK || class == CLASS_SPAN || class == CLASS_PACKET;
+
+	if (!lengths || harm->step.doubt || (can_queue && lengths->has_queued) ||
+	    ledger->causes.count > CAUSES_MAX)
+		return (struct gain){ 0 };
+	return (struct gain){
+		class_names[class], all->max,
+		histogram_percentile_after(all, &lengths->with, &lengths->without, 1000),
+		histogram_percentile(all, 990),
+		histogram_percentile_after(all, &lengths->with, &lengths->without, 990)
+	};
+}
+
 static struct finding judge(const struct ledger *ledger, struct finding *sum)
 {
 	struct finding finding;
@@ -309,6 +370,7 @@ static struct finding judge(const struct ledger *ledger, struct finding *sum)
 		end_period(ledger, sum, lane);
 	finding = *sum;
 	finding.harm = *finding_worst(sum);
+	finding.gain = estimate_gain(ledger, &finding.harm, finding_worst(sum) - sum->harms);
 	if (sum->dense)
 		finding.rank =
 			sum->cause->traits & CAUSE_DELAYS_NOBODY ? RANK_HOSTS_COST : RANK_LONG;
@@ -326,6 +388,7 @@ static struct finding judge(const struct ledger *ledger, struct finding *sum)
 		     span_width(harm->worst) > span_width(finding.harm.worst))) {
 			finding.rank = rank;
 			finding.harm = *harm;
+			finding.gain = estimate_gain(ledger, harm, class);
 		}
 	}
 	/* An idle guest's stall has no task. The wakeup that it delayed has. */
@@ -378,6 +441,22 @@ int ledger_choose(struct ledger *ledger, struct replay *replay, findings_t *find
 	}
 	vec_sort(findings, compare_findings);
 	return 0;
+}
+
+struct long_text gain_text(const struct replay *replay, const struct gain *gain)
+{
+	bool lowers_max = gain->max_without < gain->max - gain->max / 10;
+	struct long_text out = { "" };
+
+	if (gain->episode && (lowers_max || gain->p99_without < gain->p99 - gain->p99 / 10))
+		snprintf(out.text, sizeof(out.text),
+			 "Without it, the %s %s would fall from %s to an estimated %s.",
+			 lowers_max ? "worst" : "p99 of a", gain->episode,
+			 replay_duration_text(replay, lowers_max ? gain->max : gain->p99).text,
+			 replay_duration_text(replay,
+					      lowers_max ? gain->max_without : gain->p99_without)
+				 .text);
+	return out;
 }
 
 struct long_text finding_text(const struct replay *replay, const struct finding *finding)

@@ -20,6 +20,9 @@ enum episode_class {
 	CLASSES,
 };
 
+/* Such as "real-time wakeup". */
+extern const char *const class_names[CLASSES];
+
 /* What one cause and name did to a class. */
 struct harm {
 	int64_t total;
@@ -33,6 +36,16 @@ struct harm {
 	} delayed;
 	int64_t lead; /* of that task over the others */
 	int task; /* its name in a finding, or NO_NAME */
+	struct lengths_without {
+		struct histogram with, without; /* of the episodes that have the cause */
+		bool has_queued; /* one of them began before the one before it had ended */
+	} * lengths; /* or NULL */
+};
+
+/* What a class of episodes would be like without one cause. */
+struct gain {
+	const char *episode; /* such as "wakeup"; NULL if there is no sound estimate */
+	int64_t max, max_without, p99, p99_without;
 };
 
 struct finding {
@@ -41,6 +54,7 @@ struct finding {
 	int64_t total; /* no time is counted twice */
 	uint64_t count;
 	struct harm harm; /* to the class that makes it a finding */
+	struct gain gain; /* for that class */
 	int rank; /* the highest leads */
 
 	/* Whether it stands out or not */
@@ -57,6 +71,7 @@ typedef VEC(struct finding) findings_t;
 
 struct distribution {
 	struct histogram all, by_part[PARTS];
+	int64_t last_end;
 };
 
 struct ledger {
@@ -91,6 +106,9 @@ int compare_findings(const void *left, const void *right);
 
 /* Its largest share of any episode. */
 const struct harm *finding_worst(const struct finding *finding);
+
+/* A sentence, or nothing if the gain is unknown or small. */
+struct long_text gain_text(const struct replay *replay, const struct gain *gain);
 
 /* One sentence: the cost, the evidence, and what to try. */
 struct long_text finding_text(const struct replay *replay, const struct finding *finding);

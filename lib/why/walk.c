@@ -373,7 +373,7 @@ int walk_episode(struct walk *walk, const struct episode *episode)
 	}
 	last->step.time = (struct span){ phase->start, episode->time.max };
 	last->step.task = episode->name;
-	last->step.pid = episode->task.pid;
+	last->step.pid = last->step.own_pid = episode->task.pid;
 	last->step.vcpu = episode->vcpu;
 	walk->steps.count = 0;
 	return vec_push(&walk->steps, last->step);

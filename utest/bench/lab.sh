@@ -79,9 +79,11 @@ waiting() {
 # The vCPU is real-time, since top would otherwise take turns with it on the lab's one CPU.
 under_top() {
 	work="in_guest 3 'cyclictest -q -N -p 95 -i 10000 -D 60 2>/dev/null'"
-	exit_on_eoi="" guest_boot 3 1 tsc=reliable
+	guest_boot 3 1 tsc=reliable
 	echo 0 >$watch/events/enable
 	lab-incident lab fifo "$(vcpu_threads 3)" 1
+	# A guest's kernel has work left for its first minute.
+	sleep 90
 	eval "$work" >means
 	tracesync top --json --count 30 >quiet &
 	eval "$work" >>means

@@ -146,6 +146,10 @@ extra_iputils() {
 	cp /bin/ping "$1/usr/local/bin/iputils-ping"
 }
 
+extra_chrt() {
+	add_programs "$1" /usr/bin/chrt
+}
+
 extra_tmux() {
 	add_programs "$1" /usr/bin/tmux
 	cp -rL --parents /lib/terminfo/{s/screen,t/tmux-256color,v/vt100} /usr/lib/locale/C.utf8 "$1"

@@ -11,19 +11,13 @@ static const struct player {
 	const char *word, *name;
 	int pid, prio;
 } players[] = {
-	{ "idle", "swapper", 0, 120 },
-	{ "vcpu0", "CPU 0/KVM", 500, 120 },
-	{ "vcpu1", "CPU 1/KVM", 501, 120 },
-	{ "rtvcpu0", "CPU 0/KVM", 500, 49 },
-	{ "stranger", "CPU 0/KVM", 800, 120 },
-	{ "io", "IO disk", 498, 120 },
-	{ "hog", "hog", 900, 9 },
-	{ "batch", "batch", 901, 120 },
-	{ "tracer", "trace-cmd", 902, 120 },
-	{ "main", "qemu-system-x86", 495, 120 },
-	{ "middle", "middle", 302, 49 },
-	{ "servo", "servo", 300, 19 },
-	{ "app", "app", 301, 120 },
+	{ "idle", "swapper", 0, 120 },		 { "vcpu0", "CPU 0/KVM", 500, 120 },
+	{ "vcpu1", "CPU 1/KVM", 501, 120 },	 { "rtvcpu0", "CPU 0/KVM", 500, 49 },
+	{ "stranger", "CPU 0/KVM", 800, 120 },	 { "hidden", HIDDEN_TASK, 801, 120 },
+	{ "io", "IO disk", 498, 120 },		 { "hog", "hog", 900, 9 },
+	{ "batch", "batch", 901, 120 },		 { "tracer", "trace-cmd", 902, 120 },
+	{ "main", "qemu-system-x86", 495, 120 }, { "middle", "middle", 302, 49 },
+	{ "servo", "servo", 300, 19 },		 { "app", "app", 301, 120 },
 };
 
 static const struct player *player_of(const char *word)

@@ -93,6 +93,7 @@ static const struct scripted {
 	{ "own VMM", "thread IO disk held", true, .parts[HOST_SWITCH] = "H; >io; spike; ~vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
 	{ "other VM", "VM vm-800 held", true, .facts = QUOTA("0") QUOTA("0"),
 	  .parts[HOST_SWITCH] = "H; >stranger; enter; spike; exit HLT; ~vcpu0; enter" },
+	{ "other VM", "nother VM held the CPU", true, .parts[HOST_SWITCH] = "H; >hidden; spike; ~vcpu0; enter", .facts = QUOTA("0") QUOTA("0") },
 	{ "tracing overhead", "trace-cmd did the tracer's work", true, .parts[HOST_SWITCH] = "H; >tracer; spike; ~vcpu0; enter" },
 	{ "host interrupt", "interrupt nvme0q1 ran", true, .parts[HOST_TIMER] = "H; due; irq nvme0q1; spike; return; tick; wake vcpu0; return" },
 	{ "host interrupt", "NET_RX softirq ran", true, .parts[HOST_SWITCH] = "H; softirq; spike; return; >vcpu0; enter" },

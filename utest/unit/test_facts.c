@@ -139,7 +139,7 @@ TEST(an_excerpt_tells_only_of_its_own_threads)
 	look_at(root);
 	look_at(root);
 	assert_ok(index_set(&tids, 100, 0));
-	assert_ok(facts_put_excerpt(&excerpt, &facts, &tids));
+	assert_ok(facts_put_excerpt(&excerpt, &facts, &tids, NULL));
 	vec_free(&text.bytes);
 	text = excerpt;
 	parse();

@@ -49,6 +49,7 @@ struct row {
 	const struct cause *cause;
 	enum step_state state;
 	const char *clause, *remedy;
+	enum setting setting;
 };
 
 /* Each ends with a zeroed row. */

@@ -87,7 +87,8 @@ static const struct cause exits = { "exits", 0, ROLE_NONE, "make the guest do th
 /* clang-format off */
 const struct row running_rows[] = {
 	{ HOST, NEED_TO_RUN_ON, polls_in_halt, &halt_polling, STEP_HALTED,
-	  .clause = "the host polled in the guest's halts" },
+	  .clause = "the host polled in the guest's halts",
+	  .setting = SETTING_HALT_POLLING },
 	{ HOST, NEED_TO_RUN_ON, handles_exit, &exits, STEP_HANDLING,
 	  .clause = "the host handled the exit %s" },
 	{ HOST, NEED_TO_RUN_ON, guest_runs_unseen, &guest_task, AS_SEEN,

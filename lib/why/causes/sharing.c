@@ -119,6 +119,12 @@ static bool vmm_has_cpu(struct claim *claim)
 	return claim->step->holder_kind == STEAL_VMM && task_has_cpu(claim);
 }
 
+static bool hidden_vm_has_cpu(struct claim *claim)
+{
+	return claim->step->holder_kind == STEAL_OTHER_VM && claim->is->holder->is_hidden &&
+	       task_has_cpu(claim);
+}
+
 static bool other_vm_has_cpu(struct claim *claim)
 {
 	return claim->step->holder_kind == STEAL_OTHER_VM && task_has_cpu(claim) &&
@@ -155,37 +161,48 @@ static const struct cause guest_interrupt = {
 /* clang-format off */
 const struct row sharing_rows[] = {
 	{ HOST, ANY_NEED, is_interrupted, &host_interrupt, STEP_INTERRUPTED,
-	  .clause = "the host interrupt %s ran" },
+	  .clause = "the host interrupt %s ran",
+	  .setting = SETTING_IRQ_AFFINITY },
 	{ GUEST, ANY_NEED, is_interrupted, &guest_interrupt, STEP_INTERRUPTED,
 	  .clause = "the guest interrupt %s ran" },
 	{ HOST | GUEST, HELD_UP, tracer_has_cpu, &tracing, AS_SEEN,
 	  .clause = "the task %s did the tracer's work" },
 	{ HOST, HELD_UP | NEED_TO_RUN_ON, leaves_idle, &wakeup_latency, AS_SEEN,
-	  .clause = "the host was slow to wake the thread from %s" },
+	  .clause = "the host was slow to wake the thread from %s",
+	  .setting = SETTING_IDLE_STATES },
 	{ GUEST, HELD_UP | NEED_TO_RUN_ON, leaves_idle, &guest_task, AS_SEEN,
 	  .clause = "the guest's kernel was on its way out of idle",
 	  "make the guest's idle loop poll, with cpuidle-haltpoll" },
 	{ HOST, NEED_INTERRUPT, has_interrupts_off, &host_task, AS_SEEN,
-	  .clause = "the host task %s had interrupts off", shorten_section },
+	  .clause = "the host task %s had interrupts off", shorten_section,
+	  .setting = SETTING_CULPRITS_CPUS },
 	{ GUEST, NEED_INTERRUPT, delays_softirq, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s ran while a softirq was pending",
 	  "move it off that CPU, or raise the priority of ksoftirqd" },
 	{ GUEST, NEED_INTERRUPT, has_interrupts_off, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s had interrupts off", shorten_section },
 	{ HOST, NEED_CPU, sibling_has_cpu, &sibling, AS_SEEN,
-	  .clause = "the sibling vCPU %s held the CPU" },
+	  .clause = "the sibling vCPU %s held the CPU",
+	  .setting = SETTING_PLACEMENT },
 	{ HOST, NEED_CPU, vmm_has_cpu, &own_vmm, AS_SEEN,
-	  .clause = "the VMM's own thread %s held the CPU" },
+	  .clause = "the VMM's own thread %s held the CPU",
+	  .setting = SETTING_PLACEMENT },
+	{ HOST, NEED_CPU, hidden_vm_has_cpu, &other_vm, AS_SEEN,
+	  .clause = "%s held the CPU" },
 	{ HOST, NEED_CPU, other_vm_has_cpu, &other_vm, AS_SEEN,
-	  .clause = "the VM %s held the CPU" },
+	  .clause = "the VM %s held the CPU",
+	  .setting = SETTING_CULPRITS_CPUS },
 	{ HOST, NEED_CPU, has_preemption_off, &host_task, AS_SEEN,
-	  .clause = "the host task %s held the CPU with preemption off", shorten_section },
+	  .clause = "the host task %s held the CPU with preemption off", shorten_section,
+	  .setting = SETTING_CULPRITS_CPUS },
 	{ GUEST, NEED_CPU, has_preemption_off, &guest_task, AS_SEEN,
 	  .clause = "the guest task %s held the CPU with preemption off", shorten_section },
 	{ HOST, NEED_CPU, has_its_turn, &host_task, AS_SEEN,
-	  .clause = "the host task %s held the CPU" },
+	  .clause = "the host task %s held the CPU",
+	  .setting = SETTING_PLACEMENT },
 	{ GUEST, NEED_CPU, has_its_turn, &guest_task, AS_SEEN,
-	  .clause = "the guest task %s held the CPU" },
+	  .clause = "the guest task %s held the CPU",
+	  .setting = SETTING_PLACEMENT },
 	{ 0 },
 };
 /* clang-format on */
