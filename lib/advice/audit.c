@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// SPDX-License-Identifier: LGPL-2.1-or-later
 #include "advice/audit.h"
 #include "advice/command.h"
 #include "facts/gather.h"

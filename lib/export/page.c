@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// SPDX-License-Identifier: LGPL-2.1-or-later
-// SPDX-License-Identifier: LGPL-2.1-or-later
 #include <inttypes.h>
 
 #include "advice/command.h"

@@ -82,8 +82,11 @@ under_top() {
 	guest_boot 3 1 tsc=reliable
 	echo 0 >$watch/events/enable
 	lab-incident lab fifo "$(vcpu_threads 3)" 1
-	# A guest's kernel has work left for its first minute.
-	sleep 90
+	# A guest's kernel has work left for its first minute. A lab that writes nothing counts as hung.
+	for _ in 1 2 3; do
+		sleep 20
+		date
+	done
 	eval "$work" >means
 	tracesync top --json --count 30 >quiet &
 	eval "$work" >>means

@@ -54,5 +54,5 @@ fresh guests=2 has_wakeups=1
 tracesync sync >out
 tracesync cut --guest g0 -o tenant >out
 expect "the other guest's file is left out" equal "$(cd tenant && echo *)" "trace-g0.dat trace.dat"
-expect "and the host's file does not name it" equal "$(unpacked tenant/trace.dat | tr '\0' '\n' | grep -acx g1) $(unpacked trace.dat | tr '\0' '\n' | grep -aqx g1; echo $?)" "0 0"
+expect "and so is its entry in the host's file" equal "$(trace-cmd dump --options -i tenant/trace.dat 2>&1 | grep -c 'Option GUEST')" 1
 expect "the tenant is still in sync" gives 0 "in sync" check tenant/trace.dat

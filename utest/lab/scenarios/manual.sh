@@ -18,7 +18,7 @@ sudo() {
 # The examples' times and thread ids become those of this run. What runs until it is stopped is stopped.
 run_command() {
 	case $1 in
-	*"# in the guest") agent_start 3 "${1#sudo }" ;;
+	*"# in the guest") agent_start 3 "$(echo "$1" | sed 's/^sudo //; s/#.*//')" ;;
 	*"tracesync top"*) timeout 3 tracesync top ;;
 	*"doctor --latency"*) eval "$1" || [ $? = 1 ] ;;
 	*pasted.txt*) trace-cmd report -t -i bug/trace.dat -i bug/trace-3.dat >pasted.txt && eval "$1" ;;
