@@ -80,7 +80,7 @@ static void print_steps(const struct explanation *explanation, const struct expl
 			continue;
 		}
 		printf("  %9s%c %-8s %-16s ", duration_text(length, 0).text, is_marked ? '*' : ' ',
-		       machine_name(explanation->replay->recording, step->machine),
+		       machine_title(explanation->replay, step->machine),
 		       replay_name(explanation->replay, step->task));
 		if (step->name == step->task && step->state != STEP_THROTTLED)
 			puts(step_state_name(step->state));

@@ -186,7 +186,7 @@ static void put_steps(FILE *out, const struct replay *replay, const struct expla
 		if (span_width(step->time) < least)
 			continue;
 		fprintf(out, "<tr><td>%s", duration_text(span_width(step->time), 0).text);
-		put(out, "td", "%s: %s", machine_name(replay->recording, step->machine),
+		put(out, "td", "%s: %s", machine_title(replay, step->machine),
 		    replay_name(replay, step->task));
 		fprintf(out, "<td>%s<td>", step_state_name(step->state));
 		markup_text(out, "%s", cause_text(replay, step).text);

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include <zlib.h>
-
+#include "export/packer.h"
 #include "export/packets.h"
 #include "export/perfetto.h"
 
 /* Perfetto takes up to 512 KiB of compressed packets at a time. */
 #define FLUSH_BYTES (384 << 10)
 #define BUNDLE_BYTES (32 << 10)
-#define ZLIB_LEVEL 1
 
 /* Perfetto decodes prev_state by the kernel's release, and it has not changed since this one. */
 #define FALLBACK_UNAME "Linux - 4.14.0 unknown"
@@ -51,8 +49,21 @@ static const struct typed_event {
 	{ ROLE_WAKING, FTRACE_WAKING, { "comm", "pid", "prio", "success", "target_cpu" } },
 };
 
+/* How one type of event is written. */
+struct layout {
+	unsigned int field; /* of Perfetto's FtraceEvent */
+	char name[NAME_SIZE];
+	VEC(struct column {
+		struct tep_format_field *field;
+		unsigned int number;
+		bool is_number;
+		size_t name_length;
+		char name[NAME_SIZE];
+	}) columns;
+};
+
 struct perfetto {
-	FILE *out;
+	struct packer packer;
 	struct replay *replay;
 	struct event_logs *logs;
 	struct span span;
@@ -64,38 +75,17 @@ struct perfetto {
 		struct writer events;
 		bool follows_loss;
 	}) bundles;
-	struct index bundle_index;
+	VEC(struct layout) layouts;
+	struct index bundle_index, layout_index;
 	struct trace_seq text;
 	uint64_t count;
 };
 
 static int flush(struct perfetto *perfetto, struct writer *packets, size_t at_least)
 {
-	uLongf size = compressBound(packets->bytes.count);
-	struct writer outer = { 0 };
-	uint8_t *packed;
-	size_t begin;
-	int ret;
-
-	if (packets->failed || packets->bytes.count < at_least)
-		return packets->failed ? -1 : 0;
-	packed = alloc_zeroed(size, 1);
-	if (!packed ||
-	    compress2(packed, &size, packets->bytes.at, packets->bytes.count, ZLIB_LEVEL) != Z_OK) {
-		free(packed);
-		return fail("out of memory");
-	}
-	begin = proto_begin(&outer, TRACE_PACKET);
-	proto_bytes(&outer, PACKET_COMPRESSED, packed, size);
-	proto_end(&outer, begin);
-	ret = outer.failed ? -1
-	      : fwrite(outer.bytes.at, outer.bytes.count, 1, perfetto->out) == 1
-		      ? 0
-		      : fail("cannot write: %m");
-	packets->bytes.count = 0;
-	vec_free(&outer.bytes);
-	free(packed);
-	return ret;
+	if (packets->failed)
+		return -1;
+	return packets->bytes.count < at_least ? 0 : packer_take(&perfetto->packer, packets);
 }
 
 /* The option is "SYSNAME NODE RELEASE MACHINE". */
@@ -150,80 +140,112 @@ static bool is_number(const struct tep_format_field *field)
 	       field->size <= 8 && powerof2(field->size);
 }
 
-static void put_value(struct perfetto *perfetto, struct writer *out, unsigned int number,
-		      struct tep_format_field *field)
+static void add_column(struct layout *layout, struct tep_format_field *field, unsigned int number)
+{
+	struct column *column = &layout->columns.at[layout->columns.count++];
+
+	*column = (struct column){ field, number, is_number(field), .name_length = 0 };
+	column->name_length =
+		strlen(text_clean(column->name, sizeof(column->name), field->name, SIZE_MAX));
+}
+
+static void lay_out_typed(struct layout *layout, struct tep_event *format,
+			  const struct typed_event *typed)
+{
+	layout->field = typed->field;
+	for (unsigned int i = 0; i < KIND_FIELDS && typed->fields[i]; i++) {
+		struct tep_format_field *field = tep_find_field(format, typed->fields[i]);
+
+		if (field && is_number(field) == !strstr(typed->fields[i], "comm"))
+			add_column(layout, field, i + 1);
+	}
+}
+
+static void lay_out_generic(struct layout *layout, const struct tep_event *format,
+			    const struct dat_file *file)
+{
+	layout->field = FTRACE_GENERIC;
+	text_clean(layout->name, sizeof(layout->name), format ? format->name : "(unknown)",
+		   SIZE_MAX);
+	for (struct tep_format_field *field = format ? format->format.fields : NULL; field;
+	     field = field->next) {
+		unsigned int number =
+			field->flags & TEP_FIELD_IS_SIGNED ? FIELD_SIGNED : FIELD_UNSIGNED;
+
+		if (dat_field_is_recorded(file, field))
+			add_column(layout, field, is_number(field) ? number : FIELD_STRING);
+	}
+}
+
+/* Of the current event. Another instance's copy of a switch must not count again, so it is generic.
+ */
+static const struct layout *layout_of(struct perfetto *perfetto)
+{
+	const struct replay *replay = perfetto->replay;
+	const struct lane *lane = replay->stream.current;
+	struct tep_event *format =
+		dat_event_format(replay->machines.at[lane->tag].tep, &lane->cursor.event);
+	bool tells_states = format && replay_tells_states(replay);
+	struct layout *layout =
+		index_item(&perfetto->layout_index, (uintptr_t)format | tells_states,
+			   &perfetto->layouts, (struct layout){ .field = 0 });
+	size_t count = KIND_FIELDS;
+
+	if (!layout || layout->field)
+		return layout;
+	for (const struct tep_format_field *field = format ? format->format.fields : NULL; field;
+	     field = field->next)
+		count++;
+	if (vec_reserve(&layout->columns, count))
+		return NULL;
+	for (size_t i = 0; tells_states && i < ARRAY_SIZE(typed_events); i++) {
+		if (typed_events[i].role == replay_event_kind(replay)->role)
+			lay_out_typed(layout, format, &typed_events[i]);
+	}
+	if (!layout->field)
+		lay_out_generic(layout, format, lane->cursor.file);
+	return layout;
+}
+
+static void put_value(struct perfetto *perfetto, struct writer *out, const struct column *column)
 {
 	const struct dat_cursor *cursor = &perfetto->replay->stream.current->cursor;
+	struct tep_format_field *field = column->field;
 	struct trace_seq *text = &perfetto->text;
 	int spare_bits = 64 - 8 * field->size;
 	uint64_t value;
 
-	if (!is_number(field)) {
+	if (!column->is_number) {
 		dat_print_field(cursor->file, field, &cursor->event, text);
-		proto_string(out, number, text_one_line(text->buffer, text->buffer, text->len));
+		proto_string(out, column->number,
+			     text_one_line(text->buffer, text->buffer, text->len));
 		return;
 	}
 	value = dat_field_value(&cursor->event, (struct dat_field){ field->offset, field->size },
 				cursor->big_endian);
-	proto_number(out, number,
+	proto_number(out, column->number,
 		     field->flags & TEP_FIELD_IS_SIGNED && field->size
 			     ? (uint64_t)((int64_t)(value << spare_bits) >> spare_bits)
 			     : value);
 }
 
-static void put_generic(struct perfetto *perfetto, struct writer *out,
-			const struct tep_event *format)
+static void put_generic(struct perfetto *perfetto, struct writer *out, const struct layout *layout)
 {
-	const struct replay *replay = perfetto->replay;
-	size_t begin = proto_begin(out, FTRACE_GENERIC), pair;
-	char name[NAME_SIZE];
+	size_t pair;
 
-	proto_string(out, GENERIC_NAME,
-		     text_clean(name, sizeof(name), format ? format->name : "(unknown)", SIZE_MAX));
-	for (struct tep_format_field *field = format ? format->format.fields : NULL; field;
-	     field = field->next) {
-		if (!dat_field_is_recorded(replay->stream.current->cursor.file, field))
-			continue;
+	proto_string(out, GENERIC_NAME, layout->name);
+	vec_for_each(column, &layout->columns) {
 		pair = proto_begin(out, GENERIC_FIELD);
-		proto_string(out, FIELD_NAME,
-			     text_clean(name, sizeof(name), field->name, SIZE_MAX));
-		put_value(perfetto, out,
-			  !is_number(field)		       ? FIELD_STRING
-			  : field->flags & TEP_FIELD_IS_SIGNED ? FIELD_SIGNED
-							       : FIELD_UNSIGNED,
-			  field);
+		proto_bytes(out, FIELD_NAME, column->name, column->name_length);
+		put_value(perfetto, out, column);
 		proto_end(out, pair);
 	}
-	if (replay_is_misplaced(replay)) {
+	if (replay_is_misplaced(perfetto->replay)) {
 		pair = proto_begin(out, GENERIC_FIELD);
 		proto_string(out, FIELD_NAME, "common_misplaced");
 		proto_number(out, FIELD_UNSIGNED, true);
 		proto_end(out, pair);
 	}
-	proto_end(out, begin);
-}
-
-/* Returns whether it is one of those. Another instance's copy of a switch must not count again. */
-static bool put_typed(struct perfetto *perfetto, struct writer *out, struct tep_event *format)
-{
-	const struct typed_event *typed = typed_events;
-	size_t begin;
-
-	while (typed < typed_events + ARRAY_SIZE(typed_events) &&
-	       typed->role != replay_event_kind(perfetto->replay)->role)
-		typed++;
-	if (!format || typed == typed_events + ARRAY_SIZE(typed_events) ||
-	    !replay_tells_states(perfetto->replay))
-		return false;
-	begin = proto_begin(out, typed->field);
-	for (unsigned int i = 0; i < KIND_FIELDS && typed->fields[i]; i++) {
-		struct tep_format_field *field = tep_find_field(format, typed->fields[i]);
-
-		if (field && is_number(field) == !strstr(typed->fields[i], "comm"))
-			put_value(perfetto, out, i + 1, field);
-	}
-	proto_end(out, begin);
-	return true;
 }
 
 static int put_current(struct perfetto *perfetto)
@@ -231,25 +253,31 @@ static int put_current(struct perfetto *perfetto)
 	const struct replay *replay = perfetto->replay;
 	const struct lane *lane = replay->stream.current;
 	const struct dat_cursor *cursor = &lane->cursor;
-	struct tep_event *format =
-		dat_event_format(replay->machines.at[lane->tag].tep, &cursor->event);
+	const struct layout *layout = layout_of(perfetto);
 	struct bundle *bundle =
 		index_item(&perfetto->bundle_index, (uint64_t)lane->tag << 32 | cursor->cpu,
 			   &perfetto->bundles,
 			   (struct bundle){ lane->tag, cursor->cpu, .follows_loss = false });
-	size_t begin;
+	size_t event, fields;
 
-	if (!bundle || ((cursor->event.after_loss || bundle->events.bytes.count >= BUNDLE_BYTES) &&
-			end_bundle(perfetto, bundle)))
+	if (!layout || !bundle ||
+	    ((cursor->event.after_loss || bundle->events.bytes.count >= BUNDLE_BYTES) &&
+	     end_bundle(perfetto, bundle)))
 		return -1;
 	bundle->follows_loss |= cursor->event.after_loss;
-	begin = proto_begin(&bundle->events, BUNDLE_EVENT);
+	event = proto_begin(&bundle->events, BUNDLE_EVENT);
 	proto_number(&bundle->events, FTRACE_TIMESTAMP, MAX(replay->event_time, 0));
 	proto_number(&bundle->events, FTRACE_PID,
 		     (uint32_t)dat_event_pid(&cursor->event, cursor->big_endian));
-	if (!put_typed(perfetto, &bundle->events, format))
-		put_generic(perfetto, &bundle->events, format);
-	proto_end(&bundle->events, begin);
+	fields = proto_begin(&bundle->events, layout->field);
+	if (layout->field == FTRACE_GENERIC) {
+		put_generic(perfetto, &bundle->events, layout);
+	} else {
+		vec_for_each(column, &layout->columns)
+			put_value(perfetto, &bundle->events, column);
+	}
+	proto_end(&bundle->events, fields);
+	proto_end(&bundle->events, event);
 	perfetto->count++;
 	return 0;
 }
@@ -341,7 +369,9 @@ static bool has_block_requests(const struct replay *replay)
 int perfetto_write(FILE *out, const char *name, struct replay *replay, struct event_logs *logs,
 		   struct exported *exported)
 {
-	struct perfetto perfetto = { out, replay, logs,
+	struct perfetto perfetto = { { .out = out },
+				     replay,
+				     logs,
 				     .span = span_meet(replay_span(replay), replay->filter.time) };
 	int ret;
 
@@ -355,10 +385,15 @@ int perfetto_write(FILE *out, const char *name, struct replay *replay, struct ev
 	      put_episodes(&perfetto, EPISODE_WAKEUP) ||
 	      (has_block_requests(replay) && put_episodes(&perfetto, EPISODE_BLOCK)) ||
 	      flush(&perfetto, &perfetto.events, 1) || flush(&perfetto, &perfetto.tracks, 1);
+	ret = packer_close(&perfetto.packer) || ret;
 	*exported = (struct exported){ perfetto.count, 0 };
 	trace_seq_destroy(&perfetto.text);
 	vec_for_each(bundle, &perfetto.bundles)
 		vec_free(&bundle->events.bytes);
+	vec_for_each(layout, &perfetto.layouts)
+		vec_free(&layout->columns);
+	vec_free(&perfetto.layouts);
+	index_free(&perfetto.layout_index);
 	vec_free(&perfetto.bundles);
 	index_free(&perfetto.bundle_index);
 	vec_free(&perfetto.events.bytes);

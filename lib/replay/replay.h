@@ -364,6 +364,13 @@ static inline struct replay_vcpu *replay_find_vcpu(const struct replay *replay, 
 /* Its title, as a sentence has it: a bare CID follows the word "guest". */
 struct long_text vm_text(const struct vm *vm);
 
+static inline const char *machine_title(const struct replay *replay, size_t machine)
+{
+	const struct vm *vm = replay->machines.at[machine].vm;
+
+	return vm ? vm->title : machine_name(replay->recording, machine);
+}
+
 /* The VMM that a host thread works for, or 0 if no fact says. */
 static inline int32_t replay_vmm_of(const struct replay *replay, int32_t tid)
 {

@@ -54,19 +54,12 @@ void ledger_free(struct ledger *ledger)
 {
 	for (int class = 0; class < CLASSES; class ++) {
 		histogram_free(&ledger->lengths[class].all);
+		gains_free(&ledger->lengths[class].gains);
 		for (int part = 0; part < PARTS; part++)
 			histogram_free(&ledger->lengths[class].by_part[part]);
 	}
-	vec_for_each(sum, &ledger->causes) {
-		for (struct harm *harm = sum->harms; harm < sum->harms + CLASSES; harm++) {
-			if (harm->lengths) {
-				histogram_free(&harm->lengths->with);
-				histogram_free(&harm->lengths->without);
-			}
-			free(harm->lengths);
-		}
+	vec_for_each(sum, &ledger->causes)
 		vec_free(&sum->lanes);
-	}
 	vec_free(&ledger->causes);
 	index_free(&ledger->index);
 }
@@ -171,27 +164,6 @@ static bool is_measured(const struct ledger *ledger, const struct episode *episo
 	       (span_width(episode->time) && spans_overlap(episode->time, ledger->span));
 }
 
-/* A stall without its exit would be no stall, and all the waits on a lock are summed as one cause.
- */
-static int take_cause_out(const struct ledger *ledger, struct harm *harm,
-			  const struct episode *episode, const struct share *share)
-{
-	bool is_exit = share->step.state == STEP_HANDLING || share->step.state == STEP_IN_VMM;
-	int64_t length = span_width(episode->time);
-
-	if ((is_stall(episode) && is_exit) || share->step.cause->traits & CAUSE_IS_SPIN ||
-	    !is_measured(ledger, episode))
-		return 0;
-	harm->lengths = harm->lengths ?: alloc_zeroed(1, sizeof(*harm->lengths));
-	if (!harm->lengths)
-		return -1;
-	harm->lengths->has_queued |=
-		episode->time.min < ledger->lengths[class_of(episode)].last_end &&
-		2 * share->total > length;
-	return histogram_add(&harm->lengths->with, length)
-		       ?: histogram_add(&harm->lengths->without, length - share->total);
-}
-
 static int add_share(struct ledger *ledger, const struct walk *walk, const struct episode *episode,
 		     const struct share *share, struct delayed task)
 {
@@ -226,7 +198,7 @@ static int add_share(struct ledger *ledger, const struct walk *walk, const struc
 	sum->by_part[part_at(&ledger->parts, end)] += added;
 	sum->by_length[doubling(added)] += added;
 	sum->count_by_length[doubling(added)] += added > 0;
-	return take_cause_out(ledger, harm, episode, share);
+	return 0;
 }
 
 int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *episode,
@@ -261,11 +233,10 @@ int ledger_add(struct ledger *ledger, struct walk *walk, const struct episode *e
 	}
 	if (!is_measured(ledger, episode))
 		return 0;
-	lengths->last_end = episode->time.max;
 	if (!is_stall(episode) &&
 	    histogram_add(&lengths->by_part[part_at(&ledger->parts, episode->time.max)], length))
 		return -1;
-	return histogram_add(&lengths->all, length);
+	return histogram_add(&lengths->all, length) ?: gains_add(&lengths->gains, walk, episode);
 }
 
 const struct harm *finding_worst(const struct finding *finding)
@@ -341,24 +312,11 @@ static void count_cost(struct finding *finding, int64_t least)
 	finding->total = MAX(finding->total, span_width(finding->harm.worst));
 }
 
-/* Requests and packets that wait in one queue prolong each other, by an amount that no step shows.
- */
 static struct gain estimate_gain(const struct ledger *ledger, const struct harm *harm,
 				 enum episode_class class)
 {
-	const struct lengths_without *lengths = harm->lengths;
-	const struct histogram *all = &ledger->lengths[class].all;
-	bool can_queue = class == CLASS_BLOCK || class == CLASS_SPAN || class == CLASS_PACKET;
-
-	if (!lengths || harm->step.doubt || (can_queue && lengths->has_queued) ||
-	    ledger->causes.count > CAUSES_MAX)
-		return (struct gain){ 0 };
-	return (struct gain){
-		class_names[class], all->max,
-		histogram_percentile_after(all, &lengths->with, &lengths->without, 1000),
-		histogram_percentile(all, 990),
-		histogram_percentile_after(all, &lengths->with, &lengths->without, 990)
-	};
+	return gains_estimate(&ledger->lengths[class].gains, &harm->step,
+			      &ledger->lengths[class].all, class_names[class]);
 }
 
 static struct finding judge(const struct ledger *ledger, struct finding *sum)
@@ -441,22 +399,6 @@ int ledger_choose(struct ledger *ledger, struct replay *replay, findings_t *find
 	}
 	vec_sort(findings, compare_findings);
 	return 0;
-}
-
-struct long_text gain_text(const struct replay *replay, const struct gain *gain)
-{
-	bool lowers_max = gain->max_without < gain->max - gain->max / 10;
-	struct long_text out = { "" };
-
-	if (gain->episode && (lowers_max || gain->p99_without < gain->p99 - gain->p99 / 10))
-		snprintf(out.text, sizeof(out.text),
-			 "Without it, the %s %s would fall from %s to an estimated %s.",
-			 lowers_max ? "worst" : "p99 of a", gain->episode,
-			 replay_duration_text(replay, lowers_max ? gain->max : gain->p99).text,
-			 replay_duration_text(replay,
-					      lowers_max ? gain->max_without : gain->p99_without)
-				 .text);
-	return out;
 }
 
 struct long_text finding_text(const struct replay *replay, const struct finding *finding)

@@ -3,7 +3,7 @@
 #ifndef WHY_LEDGER_H
 #define WHY_LEDGER_H
 
-#include "why/histogram.h"
+#include "why/gains.h"
 #include "why/parts.h"
 #include "why/walk.h"
 
@@ -36,16 +36,6 @@ struct harm {
 	} delayed;
 	int64_t lead; /* of that task over the others */
 	int task; /* its name in a finding, or NO_NAME */
-	struct lengths_without {
-		struct histogram with, without; /* of the episodes that have the cause */
-		bool has_queued; /* one of them began before the one before it had ended */
-	} * lengths; /* or NULL */
-};
-
-/* What a class of episodes would be like without one cause. */
-struct gain {
-	const char *episode; /* such as "wakeup"; NULL if there is no sound estimate */
-	int64_t max, max_without, p99, p99_without;
 };
 
 struct finding {
@@ -71,7 +61,7 @@ typedef VEC(struct finding) findings_t;
 
 struct distribution {
 	struct histogram all, by_part[PARTS];
-	int64_t last_end;
+	struct gains gains;
 };
 
 struct ledger {
@@ -106,9 +96,6 @@ int compare_findings(const void *left, const void *right);
 
 /* Its largest share of any episode. */
 const struct harm *finding_worst(const struct finding *finding);
-
-/* A sentence, or nothing if the gain is unknown or small. */
-struct long_text gain_text(const struct replay *replay, const struct gain *gain);
 
 /* One sentence: the cost, the evidence, and what to try. */
 struct long_text finding_text(const struct replay *replay, const struct finding *finding);

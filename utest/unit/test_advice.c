@@ -174,11 +174,54 @@ TEST(a_doubtful_cause_has_neither_gain_nor_command)
 	scene_close(&scene);
 }
 
+/* Two episodes of 1 ms, the second from @second_start, in each of which one thread loses 550 us and
+ * another 350. */
+static struct gain gain_of(enum setting setting, enum episode_kind kind, int64_t second_start)
+{
+	struct walk walk = { 0 };
+	struct gains gains = { 0 };
+	struct histogram all = { 0 };
+	struct gain gain;
+
+	for (int name = 0; name < 2; name++)
+		assert_ok(vec_push(&walk.shares,
+				   (struct share){ .step = { .cause = &cause_unknown,
+							     .name = name,
+							     .setting = setting },
+						   .total = (name ? 350 : 550) * NS_PER_US }));
+	for (int64_t start = 0; start <= second_start; start += second_start) {
+		assert_ok(gains_add(
+			&gains, &walk,
+			&(struct episode){ .kind = kind, .time = { start, start + NS_PER_MS } }));
+		assert_ok(histogram_add(&all, NS_PER_MS));
+	}
+	gain = gains_estimate(&gains, &walk.shares.at->step, &all, "episode");
+	histogram_free(&all);
+	gains_free(&gains);
+	vec_free(&walk.shares);
+	return gain;
+}
+
+TEST(lifting_a_limit_frees_all_of_its_threads)
+{
+	assert_within(gain_of(SETTING_PLACEMENT, EPISODE_WAKEUP, NS_PER_S).max_without, 445000,
+		      455000);
+	assert_within(gain_of(SETTING_QUOTA, EPISODE_WAKEUP, NS_PER_S).max_without, 99000, 101000);
+}
+
+TEST(requests_that_queued_have_no_gain)
+{
+	assert_non_null(gain_of(SETTING_PLACEMENT, EPISODE_BLOCK, NS_PER_S).episode);
+	assert_null(gain_of(SETTING_PLACEMENT, EPISODE_BLOCK, NS_PER_US).episode);
+}
+
 int main(void)
 {
 	return RUN_TESTS(CASE(a_tuned_host_passes_every_check),
 			 CASE(each_spoiled_setting_is_flagged_alone),
 			 CASE(a_finding_has_the_exact_command),
 			 CASE(the_gain_is_what_a_run_without_the_cause_has),
+			 CASE(lifting_a_limit_frees_all_of_its_threads),
+			 CASE(requests_that_queued_have_no_gain),
 			 CASE(a_doubtful_cause_has_neither_gain_nor_command));
 }

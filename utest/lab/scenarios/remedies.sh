@@ -20,7 +20,7 @@ measure() {
 mend() {
 	local line
 	measure "$1"
-	line=$(tracesync analyze "$1/trace.dat" | tee "$1/findings" | grep -m 1 '^   As root')
+	line=$(tracesync analyze --task cyclictest "$1/trace.dat" | tee "$1/findings" | grep -m 1 '^   As root')
 	case $line in
 	*"in the guest: "*) in_guest 3 "${line#*: }" ;;
 	*) sh -c "${line#*: }" ;;
@@ -93,6 +93,8 @@ inside() {
 	mount -t cgroup2 none $cgroups
 	echo +cpu >$cgroups/cgroup.subtree_control
 	mkdir $cgroups/vm
+	# khugepaged would be a second incident.
+	echo never >/sys/kernel/mm/transparent_hugepage/enabled
 	rmmod null_blk
 	insmod /modules/null_blk.ko gb=1 memory_backed=1
 	vm_name=web vmm_arguments="-object iothread,id=disk" guest_boot 3 1 tsc=reliable
@@ -109,7 +111,7 @@ worst_ns() {
 
 # is_mended NAME CAUSE
 is_mended() {
-	tracesync analyze --json "$1/trace.dat" >"$1/findings.json"
+	tracesync analyze --json --task cyclictest "$1/trace.dat" >"$1/findings.json"
 	tracesync analyze --json "$1-mended/trace.dat" >"$1-mended/findings.json"
 	json_holds "$1/findings.json" ".guests[0].findings[0] | .cause == \"$2\" and .command" &&
 		json_holds "$1-mended/findings.json" "all(.guests[0].findings[]; .cause != \"$2\")"
@@ -117,7 +119,7 @@ is_mended() {
 
 is_predicted() {
 	jq '.guests[0].findings[0].max_without_ns' "$1/findings.json" |
-		awk -v before="$(worst_ns "$1")" -v after="$(worst_ns "$1-mended")" '{ predicted = $1 } END {
+		awk -v before="$(worst_ns "$1")" -v after="$(worst_ns "$1-mended")" '{ predicted = $1 + 0 } END {
 			error = after > predicted ? after - predicted : predicted - after
 			print "from " before " ns to " after ", predicted " predicted
 			exit !(predicted > 0 && before > 4 * after && (error <= predicted / 4 || error <= 15000)) }'
