@@ -140,7 +140,10 @@ static void print_text(const struct printer *printer, size_t count, int status)
 
 	print_notes(&printer->view->notes);
 	print_distribution(kind, "", &explanation->all);
-	print_distribution(kind, " of real-time tasks", &explanation->realtime);
+	print_distribution(kind,
+			   explanation->query.kind == EPISODE_STALL ? " that are real-time"
+								    : " of real-time tasks",
+			   &explanation->realtime);
 	for (size_t i = 0; i < count; i++)
 		print_episode(printer, &explanation->worst.at[i]);
 	print_comparison(explanation);

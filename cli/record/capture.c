@@ -106,14 +106,17 @@ static void aim(struct recording_view *view, const struct capture *capture, stru
 {
 	const struct watcher *watcher = capture->watcher;
 	struct filter *filter = &view->request.filter;
+	/* The buffers also hold our own start, which no trigger watched. */
+	int64_t before_trigger_ns =
+		MIN(EXPLAINED_NS, time_add(watcher->waited_ns, watcher->trigger.late_ns));
 
 	view->request.query = asked_query(watcher);
 	if (span_is_empty(complete))
 		return;
 	filter->time.min = complete.min;
 	if (watcher->result == WAIT_TRIGGERED)
-		filter->time.min =
-			time_clamp((wide_t)complete.max - watcher->trigger.age_ns - EXPLAINED_NS);
+		filter->time.min = time_clamp((wide_t)complete.max - watcher->trigger.age_ns -
+					      before_trigger_ns);
 	if (watcher->triggering_guest)
 		filter->guest = watcher->triggering_guest->name;
 	if (watcher->trigger.stalled_pid)

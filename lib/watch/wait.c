@@ -242,6 +242,7 @@ int watcher_wait(struct watcher *watcher)
 	recorder_leave_busy_cpus(watcher->recorder);
 	while (!ret && !waiter.is_over)
 		ret = wait_once(&waiter);
+	watcher->waited_ns = monotonic_ns() - watcher->armed_mono_ns;
 	free(waiter.fds);
 	return ret;
 }

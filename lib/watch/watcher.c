@@ -280,6 +280,7 @@ int watcher_arm(struct watcher *watcher)
 	warn_of(watcher, NULL, &notes);
 	ret = ret ?: stalls_check(watcher);
 	watcher->was_armed = true;
+	watcher->armed_mono_ns = monotonic_ns();
 	return ret;
 }
 

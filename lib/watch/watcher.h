@@ -30,7 +30,10 @@ struct watcher {
 	bool has_run_command, was_armed;
 	size_t facts_at_look[2]; /* how many bytes there were before the last look, and this one */
 
+	int64_t armed_mono_ns;
+
 	/* Why the wait ended. */
+	int64_t waited_ns; /* since it was armed */
 	enum wait_result result;
 	struct trigger trigger;
 	const struct requested_guest *triggering_guest; /* NULL for the host */

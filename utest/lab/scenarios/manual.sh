@@ -34,6 +34,8 @@ run_command() {
 
 inside() {
 	local line
+	# khugepaged would be a second incident.
+	echo never >/sys/kernel/mm/transparent_hugepage/enabled
 	vm_name=web guest_boot 3 1 tsc=reliable
 	without_symbols 3
 	in_guest 3 "cyclictest -q -m -p 80 -i 1000 >/dev/null 2>&1 &"
@@ -51,7 +53,7 @@ inside() {
 		else
 			echo "failed with $?: $line" >>/lab/statuses
 		fi
-		head -n 40 /tmp/output >>/lab/transcript
+		head -n 50 /tmp/output >>/lab/transcript
 	done 3</tmp/commands
 	cp -r before after ./*.html /lab/
 }
@@ -61,7 +63,8 @@ judge() {
 	expect "and none was left out" equal "$(wc -l <statuses)" "$(grep -vc scripts/ commands)"
 	expect "the tutorial's remedy is the one that analyze prints" has transcript \
 		"As root on the host: $(sed -n 's/^sudo \(chrt.*\) [0-9]*$/\1/p' commands) $(cat vcpu)$"
-	expect "its comparison shows that backup is gone" has transcript "host task: backup.*gone"
+	expect "its comparison shows that backup is gone" has transcript "-(9[0-9]|100) %  host task: backup"
+	expect "watch explains a wakeup that came after its own start" has <(sed -n '/^Trigger on/,/Cause/p' transcript) "Cause: the host task backup"
 	expect "the scripts are these three" equal "$(grep -o 'scripts/[a-z]*' commands | xargs)" "scripts/demo scripts/test scripts/package"
 	"$top/scripts/demo" demo >demo.log 2>&1
 	expect "the demo finds its spike" has demo.log "Cause: the host task backup held the CPU for [0-9.]+ us"
