@@ -18,7 +18,7 @@ struct gains {
 };
 
 struct gain {
-	const char *episode; /* such as "wakeup"; NULL if there is no sound estimate */
+	const char *episode; /* such as "real-time wakeup"; NULL if there is no sound estimate */
 	int64_t max, max_without, p99, p99_without;
 };
 

@@ -39,7 +39,8 @@ static const enum episode_class classes[EPISODE_KINDS] = {
 	[EPISODE_HELPER_WAIT] = CLASS_STALL, [EPISODE_HOST_WAIT] = CLASS_STALL,
 };
 
-const char *const class_names[CLASSES] = { "real-time wakeup", "wakeup", "block request", "span",
+const char *const class_names[CLASSES] = { "real-time wakeup", "normal wakeup",
+					   "block request",    "span",
 					   "packet",	       "stall" };
 
 void ledger_open(struct ledger *ledger, const struct replay *replay, const struct vm *vm,
