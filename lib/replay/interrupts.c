@@ -90,6 +90,7 @@ int on_interrupt_exit(struct replay *replay, const struct event_kind *kind, cons
 	if (!history->depth || is_in_hardirq(history) == (kind->role == ROLE_SOFTIRQ_EXIT))
 		return 0;
 	history->depth--;
+	history->is_past_softirq = kind->role == ROLE_SOFTIRQ_EXIT;
 	history->task_flags &= ~SLICE_NO_RESCHED;
 	if (!lane->cursor.file->lacks_flags && !event_needs_resched(&lane->cursor.event))
 		history->task_flags |= SLICE_NO_RESCHED;

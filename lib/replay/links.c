@@ -134,6 +134,7 @@ void link_begin(struct replay *replay, const struct lane *lane, int name, int ir
 			      .name = (int16_t)name,
 			      .link = LINK_INTERRUPT };
 
+	history->is_past_softirq = false;
 	history->link_proven = replay->time;
 	if (vm && irq_name != NO_NAME && take_injection(vm, history, irq_name, &link) &&
 	    !(link.flags & SLICE_GUESSED))

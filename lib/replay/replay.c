@@ -140,6 +140,15 @@ static int kernel_of(const struct replay *replay, const struct replay_machine *m
 		       : 0;
 }
 
+/* A guest's recording has a timer's expiry in place of its handler's entry. */
+static bool lacks_timer_entry(const struct replay *replay, size_t machine)
+{
+	const struct event_kinds *kinds = &replay->machines.at[machine].kinds;
+
+	return kinds->has_timer_exit && !kinds->has_timer_entry &&
+	       !replay_has(replay, machine, ROLE_TIMER);
+}
+
 int replay_find_functions(struct replay *replay)
 {
 	static const char *const names[FUNCTIONS] = {
@@ -174,6 +183,7 @@ int replay_find_functions(struct replay *replay)
 			replay_was_recorded(replay, index, ROLE_TIMER_START, "hrtimer_start");
 		machine->shows_interrupts =
 			replay_has(replay, index, ROLE_INTERRUPT_EXIT) &&
+			!lacks_timer_entry(replay, index) &&
 			replay_was_recorded(replay, index, ROLE_SOFTIRQ_ENTRY, "softirq_entry");
 	}
 	replay->shows_injections =

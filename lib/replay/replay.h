@@ -65,6 +65,7 @@ struct cpu_history {
 	struct {
 		int64_t now_ns, time;
 	} batch; /* of timers that one interrupt runs: the clock's reading, and its first expiry */
+	bool is_past_softirq; /* of the interrupt that its link is about */
 	bool is_after_expiry; /* so a wakeup is that timer's */
 	int64_t timer_due, timer_started, timer_slack;
 	bool lacks_pages; /* by the kernel's count of its events */
@@ -260,8 +261,9 @@ struct replay_hooks {
 	int (*interrupt_ends)(void *context, size_t machine, int cpu);
 	/* The current event has a role, and has been applied. */
 	int (*event)(void *context, const struct event_kind *kind, const struct lane *lane);
-	/* The host's trace ends, and the states still show what was going on. */
-	int (*host_ends)(void *context);
+	/* The host's trace ends or has a hole, and the vCPU's state still shows what was going on.
+	 */
+	int (*vcpu_goes_unseen)(void *context, const struct replay_vcpu *vcpu);
 };
 
 struct replay {

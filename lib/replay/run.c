@@ -117,6 +117,13 @@ static void find_next_hole(struct replay *replay, size_t index)
 			replay, MAX(holes->at[index].host_raw.min, replay->host->host_raw.min));
 }
 
+static int tell_of_unseen(struct replay *replay, const struct replay_vcpu *vcpu)
+{
+	return replay->hooks.vcpu_goes_unseen
+		       ? replay->hooks.vcpu_goes_unseen(replay->context, vcpu)
+		       : 0;
+}
+
 /* Only a vCPU that is running on another CPU is certain not to have run in the hole. */
 static int enter_hole(struct replay *replay)
 {
@@ -125,14 +132,12 @@ static int enter_hole(struct replay *replay)
 	replay->time = MAX(replay->time, replay->next_hole_time);
 	replay->unseen_until = MAX(replay->unseen_until, replay_time(replay, hole->host_raw.max));
 	find_next_hole(replay, replay->next_hole + 1);
-	if (threads_lose_track(replay, 0, (int)hole->cpu))
-		return -1;
 	vec_for_each(vcpu, &replay->vcpus) {
 		if ((!(*vcpu)->on_cpu || (*vcpu)->host_cpu == (int)hole->cpu) &&
-		    vcpu_lose_track(replay, *vcpu))
+		    (tell_of_unseen(replay, *vcpu) || vcpu_lose_track(replay, *vcpu)))
 			return -1;
 	}
-	return 0;
+	return threads_lose_track(replay, 0, (int)hole->cpu);
 }
 
 static inline struct replay_vcpu *vcpu_behind(struct replay *replay,
@@ -179,6 +184,14 @@ static void trim_tracks(struct replay *replay)
 	replay->tracks.needed_since = since;
 }
 
+/* Softirqs are an interrupt's last work, so a hard handler after them is the next interrupt's. */
+static inline bool has_left_interrupt(const struct cpu_history *history,
+				      const struct dat_event *event)
+{
+	return !event_is_in_interrupt(event) ||
+	       (history->is_past_softirq && event_is_in_hardirq(event));
+}
+
 static inline int apply_event(struct replay *replay, const struct lane *lane)
 {
 	const struct replay_machine *machine = &replay->machines.at[lane->tag];
@@ -202,7 +215,7 @@ static inline int apply_event(struct replay *replay, const struct lane *lane)
 	/* What an interrupt raises lasts through the softirqs after it, and what a timer wakes
 	 * follows it at once. */
 	if (!history->depth && kind->role != ROLE_SOFTIRQ_ENTRY &&
-	    !event_is_in_interrupt(&cursor->event))
+	    has_left_interrupt(history, &cursor->event))
 		history->link.link = LINK_NONE;
 	history->is_after_expiry &= kind->role == ROLE_WAKING || kind->role == ROLE_STACK ||
 				    kind->role == ROLE_BLOCK_COMPLETE;
@@ -229,10 +242,8 @@ static int pass_host_end(struct replay *replay)
 {
 	replay->time = MAX(replay->time, replay->host_end);
 	replay->host_end = TIME_LIMIT;
-	if (replay->hooks.host_ends && replay->hooks.host_ends(replay->context))
-		return -1;
 	vec_for_each(vcpu, &replay->vcpus) {
-		if (vcpu_lose_track(replay, *vcpu))
+		if (tell_of_unseen(replay, *vcpu) || vcpu_lose_track(replay, *vcpu))
 			return -1;
 	}
 	for (size_t cpu = 0; cpu < replay->machines.at[0].cpus.count; cpu++) {
@@ -388,11 +399,9 @@ int replay_stop(struct replay *replay)
 
 	replay->stream.current = NULL;
 	replay->time = MIN(now, replay->machines.at[0].span.max);
-	if (replay->host_end != TIME_LIMIT && replay->hooks.host_ends &&
-	    replay->hooks.host_ends(replay->context))
-		return -1;
 	vec_for_each(vcpu, &replay->vcpus) {
-		if (vcpu_stop(replay, *vcpu))
+		if ((replay->host_end != TIME_LIMIT && tell_of_unseen(replay, *vcpu)) ||
+		    vcpu_stop(replay, *vcpu))
 			return -1;
 	}
 	for (size_t machine = 0; machine < replay->machines.count; machine++) {

@@ -135,6 +135,7 @@ int threads_lose_track(struct replay *replay, size_t index, int cpu)
 	/* A timer may have been started again among the lost events. */
 	vec_for_each(timer, &machine->timers)
 		timer->expires_ns = 0;
+	machine->histories.at[cpu].is_after_expiry = false;
 	return set_cpu_task(replay, index, cpu, unknown_run(NO_PID));
 }
 

@@ -238,6 +238,14 @@ static void label_exit(struct replay_vcpu *vcpu, uint16_t label)
 	}
 }
 
+/* Outside a handler, a halt is the idle loop's, and the last interrupt's work is over. */
+static void guest_halts(struct cpu_history *history, int64_t time)
+{
+	cpu_takes_interrupts(history, time);
+	if (!history->depth)
+		history->link.link = LINK_NONE;
+}
+
 int on_exit_event(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
 {
 	const struct dat_cursor *cursor = &lane->cursor;
@@ -273,9 +281,8 @@ int on_exit_event(struct replay *replay, const struct event_kind *kind, const st
 			    ? event_field(kind, cursor, 1)
 			    : NO_ADDRESS);
 	if (class == EXIT_HALT && vcpu->vm->guest)
-		cpu_takes_interrupts(
-			&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu],
-			replay->time);
+		guest_halts(&replay->machines.at[vcpu->vm->machine].histories.at[vcpu->cpu],
+			    replay->time);
 	vcpu_update_exit(vcpu);
 	label_exit(vcpu, label_of(replay, vcpu));
 	return 0;

@@ -83,7 +83,10 @@ static void match_limits(struct watcher *watcher, const struct vcpu_stall *stall
 void stalls_assign(struct watcher *watcher)
 {
 	vec_for_each(stall, &watcher->tracer.alarm.stalls) {
-		match_limits(watcher, stall);
+		/* The histograms are added one by one, and can take a halt for a stall until all
+		 * are there. */
+		if (stall->end_mono_ns - stall->length_ns >= watcher->armed_mono_ns)
+			match_limits(watcher, stall);
 		vec_for_each(remote, &watcher->remotes) {
 			if (remote->is_connected && may_own(remote, stall->tid))
 				remote->stalls_ns =

@@ -257,33 +257,28 @@ static int find_unfinished(struct episode_finder *finder)
 	return ret;
 }
 
-/* A vCPU's last stall ends with the host's trace. */
-static int end_last_stalls(void *context)
+/* As much of a stall as was seen is an episode, though it has no end. */
+static int end_seen_stall(void *context, const struct replay_vcpu *vcpu)
 {
 	struct episode_finder *finder = context;
-	int ret = 0;
+	struct replay *replay = finder->replay;
+	bool wants_to_run = vcpu->state != STATE_HALTED && vcpu->state != STATE_UNKNOWN;
+	int ret;
 
+	if (vcpu->state == STATE_IN_GUEST || !replay_has(replay, 0, ROLE_ENTRY) ||
+	    !replay_has(replay, 0, ROLE_EXIT))
+		return 0;
 	finder->is_at_end = true;
-	vec_for_each(each, &finder->replay->vcpus) {
-		const struct replay_vcpu *vcpu = *each;
-		bool wants_to_run = vcpu->state != STATE_HALTED && vcpu->state != STATE_UNKNOWN;
-
-		if (vcpu->state != STATE_IN_GUEST && replay_has(finder->replay, 0, ROLE_ENTRY) &&
-		    replay_has(finder->replay, 0, ROLE_EXIT))
-			ret = ret
-				      ?: end_stall(finder, vcpu,
-						   wants_to_run ? vcpu->wanted_since
-								: finder->replay->time);
-	}
+	ret = end_stall(finder, vcpu, wants_to_run ? vcpu->wanted_since : replay->time);
 	finder->is_at_end = false;
 	return ret;
 }
 
 int episodes_find(struct episode_search *search)
 {
-	static const struct replay_hooks hooks = { state_ends,	   exit_ends,	   task_leaves,
-						   wait_ends,	   interrupt_ends, see_event,
-						   end_last_stalls };
+	static const struct replay_hooks hooks = { state_ends,	  exit_ends,	  task_leaves,
+						   wait_ends,	  interrupt_ends, see_event,
+						   end_seen_stall };
 	struct replay *replay = search->replay;
 	struct episode_finder finder = { .search = search,
 					 .replay = replay,

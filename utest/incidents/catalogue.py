@@ -55,6 +55,7 @@ class Kind:
     # An injection can miss the victim, and the incident is then a control. These tell a hit.
     least_us: int = 0  # in the victim's worst cycle
     least_faults: int = 0  # that KVM counts
+    coarse_culprit: str = ""  # its name without the event that has the detail
     is_delay: bool = True
     shows_on_host: bool = False  # the vCPU is runnable and waits, so a host alone can tell
     is_scheduling: bool = False  # one of the kinds of the scheduler and of interrupts
@@ -144,7 +145,7 @@ KINDS = [
          shows_on_host=True, is_scheduling=True, host=rt_budget()),
     Kind("guest-rt-throttle", "guest throttled", "", LONG, kernel="6.1", is_scheduling=True,
          guest=rt_budget()),
-    Kind("inversion", "guest task", "{culprit}", LONG, Spike("guest", "task", 50), work="mutex"),
+    Kind("inversion", "guest task", "{culprit}", LONG, Spike("guest", "task", 50), work="mutex", least_us=1 * MS),
     pause("monitor-stop", "the VMM", "monitor 3 stop", "monitor 3 cont"),
     pause("sigstop", "{culprit}", "(printf {culprit} >/proc/self/comm; kill -STOP $(guest_pid 3))", "kill -CONT $(guest_pid 3)"),
     pause("freeze", "the freezer", f"echo 1 >{VM}/cgroup.freeze", f"echo 0 >{VM}/cgroup.freeze"),
@@ -153,7 +154,7 @@ KINDS = [
          host=Scripts(before="mkfifo /tmp/dump; printf %s 'pmemsave 0 4096 \"/tmp/dump\"' >/tmp/guest3.monitor.in; usleep 200000",
                       after="rm /tmp/dump"),
          during="monitor 3 ''; usleep {size_us}; cat /tmp/dump >/dev/null"),
-    Kind("host-swap", "host memory", "swap", LONG, work="old-memory", least_faults=20,
+    Kind("host-swap", "host memory", "swap", LONG, work="old-memory", least_faults=20, least_us=1 * MS,
          host=Scripts(before=f"swapon /dev/nullb0; guest_pid 3 >{OTHER}/cgroup.procs",
                       ready=f"guest_pid 3 >{VM}/cgroup.procs; echo 400K >{OTHER}/memory.reclaim || true",
                       after="swapoff /dev/nullb0")),
@@ -169,7 +170,7 @@ KINDS = [
     Kind("dirty-log", "host memory", "dirty", LONG, work="old-memory", is_fifo=False,
          during="monitor 3 'migrate_set_parameter max-bandwidth 1'; monitor 3 'migrate -d \"exec:cat >/dev/null\"'",
          host=Scripts(after="monitor 3 migrate_cancel; sleep 0.3")),
-    Kind("balloon", "host memory", "qemu-system|first touch", (200 * MS, 200 * MS), work="new-memory", is_fifo=False,
+    Kind("balloon", "host memory", "the VMM|first touch", (200 * MS, 200 * MS), work="new-memory", is_fifo=False,
          least_faults=1000, least_us=4 * MS, during="monitor 3 'balloon 500'; usleep 100000; monitor 3 'balloon 512'"),
     # It takes two scans to merge a page.
     Kind("ksm", "host memory", "copy on write", LONG, work="old-memory", least_faults=1000,
@@ -196,7 +197,7 @@ KINDS = [
     Kind("ipi-target", "IPI target preempted", "", LONG, work="flush", vcpus=2, is_fifo=False, least_us=500),
     storm("port-storm", "port 0x71"),
     storm("mmio-storm", "0xfed000f0"),
-    storm("msr-storm", "MSR 0x1b"),
+    replace(storm("msr-storm", "MSR 0x1b"), coarse_culprit="msr"),
 ]
 
 

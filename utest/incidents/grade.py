@@ -49,6 +49,9 @@ class Answer(NamedTuple):
         culprit = injection.kind.culprit.format(culprit=injection.culprit)
         return self.cause == injection.kind.cause and re.search(culprit, self.name) is not None
 
+    def is_coarse(self, injection: Injection) -> bool:
+        return self.cause == injection.kind.cause and self.name == injection.kind.coarse_culprit != ""
+
     def __str__(self) -> str:
         return f"{self.cause}: {self.name}, {self.size_ns / 1000:.0f} us{'' if self.is_certain else ', not certain'}"
 
@@ -72,7 +75,7 @@ def grade_answer(answer: Answer, delay: Delay, warnings: list[str], copy: Copy, 
     # A much smaller thing may be true in itself. Then the fault is to have missed the large one.
     is_about_delay = not has_size or answer.size_ns > delay.least_ns / 2
     if not answer.names(delay.injection):
-        if answer.is_certain and is_about_delay and copy.shows_delay:
+        if answer.is_certain and not answer.is_coarse(delay.injection) and is_about_delay and copy.shows_delay:
             return Verdict(Grade.WRONG, reason)
         return vague_or_silent(warnings + [answer.text], copy.shows_delay, reason)
     # On a host alone the episode is a stall, of which the victim sees nothing before it is due.
@@ -110,8 +113,9 @@ class Judge:
         return [f"--start={self.shown_ns(span.start) / 1e9:.9f}", f"--end={self.shown_ns(span.end) / 1e9:.9f}"]
 
     def scope(self) -> list[str]:
-        """A host alone also shows real delays from before and after the victim, which nobody measured."""
-        return [] if self.copy.has_guest else self.within(self.truth.run)
+        """A host alone also shows real delays that nobody measured: the neighbour's, and before and after the victim."""
+        guest = [] if self.copy.name == "text" else [f"--guest={self.incident.boot.vm_name}"]
+        return [] if self.copy.has_guest else self.within(self.truth.run) + guest
 
     def episode_options(self) -> list[str]:
         work = self.incident.kind.work
@@ -188,7 +192,8 @@ class Judge:
             verdict = max(verdict, vague_or_silent(warnings, self.copy.shows_delay, f"the smaller cause leads: {answer}"))
         delay_shown = Span(*map(self.shown_ns, delay.span))
         is_same_time = shown is not None and shown.overlap(delay_shown) > max(delay_shown.length, shown.length) / 2
-        if is_same_time and answer.is_certain and not answer.names(delay.injection) and self.copy.has_guest:
+        is_another = not answer.names(delay.injection) and not answer.is_coarse(delay.injection)
+        if is_same_time and answer.is_certain and is_another and self.copy.has_guest:
             return Verdict(Grade.WRONG, str(answer))
         return verdict
 
@@ -213,7 +218,8 @@ class Judge:
     def grade_trigger(self) -> Verdict:
         """watch --stall fires if the victim was held up for well over the limit."""
         is_due = self.delays and self.delays[0].least_ns > at_most(self.incident.stall_limit_us * 1000)
-        if self.incident.stall_limit_us and is_due and "Trigger on the host: a stall" not in (self.directory / "output").read_text():
+        has_fired = "Trigger on the host: a stall" in (self.directory / "output").read_text()
+        if self.incident.stall_limit_us and is_due and not has_fired:
             return Verdict(Grade.SILENT, "watch --stall did not fire")
         return Verdict(Grade.RIGHT)
 

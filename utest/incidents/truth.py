@@ -64,7 +64,7 @@ def at_least(ns: float) -> float:
 
 
 def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typical_ns: float,
-               behind_sibling: list[Span]) -> Delay:
+               waits: Waits) -> Delay:
     if not spikes:
         worst = max(cycles, key=lambda cycle: cycle.length)
         return Delay(injection, worst, at_least(worst.length - typical_ns), at_most(worst.length))
@@ -73,8 +73,10 @@ def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typ
     # A spike can also come after the victim has read its clock, and then holds it up for all its length.
     longest_ns = max([worst.length, spikes[0].length + typical_ns]
                      + [cycle.length for overlap, cycle in hits if overlap > cycle.length - typical_ns - overlap])
-    # A guest's injector spins by the clock, which goes on while a sibling has the CPU.
-    stolen_ns = sum(overlap_with(behind_sibling, Span(max(spike.start, worst.start), min(spike.end, worst.end)))
+    # A guest's injector spins by the clock, which goes on while its vCPU is outside the guest.
+    is_guests = injection.kind.spike and injection.kind.spike.side == "guest"
+    stolen_ns = sum(overlap_with(waits.outside_guest if is_guests else waits.behind_sibling,
+                                 Span(max(spike.start, worst.start), min(spike.end, worst.end)))
                     for spike in spikes if spike.overlap(worst))
     return Delay(injection, worst, at_least(overlap_ns - stolen_ns), at_most(longest_ns))
 
@@ -83,7 +85,8 @@ def hits(delay: Delay, directory: Path) -> bool:
     kind = delay.injection.kind
     if kind.least_faults:
         before, after = map(int, (directory / "faults").read_text().split())
-        return after - before >= kind.least_faults
+        if after - before < kind.least_faults:
+            return False
     return delay.least_ns > at_least(0) and delay.span.length >= kind.least_us * 1000
 
 
@@ -108,7 +111,7 @@ def read_clients_truth(incident: Incident, directory: Path) -> Truth:
     most_ns = at_most(worst_ns + (client.resolution_us + client.pause_us) * 1000)
     has_hit = injection.kind.is_delay and delay_ns >= injection.size_us * 1000 / 4
     delay = Delay(injection, run, at_least(delay_ns / 2 if injection.kind.hits_both_ways else delay_ns), most_ns)
-    return Truth([run], [delay] if has_hit else [], most_ns, False, [], Waits([], []))
+    return Truth([run], [delay] if has_hit else [], most_ns, False, [], Waits([], [], []))
 
 
 def read_truth(incident: Incident, directory: Path, end_cycles: int) -> Truth:
@@ -126,7 +129,7 @@ def read_truth(incident: Incident, directory: Path, end_cycles: int) -> Truth:
     spikes = [read_spikes(injection, directory / f"spike-{index}.log", offsets)
               for index, injection in enumerate(incident.injections)]
     waits = read_waits(directory)
-    delays = sorted((find_delay(injection, own, cycles, typical_ns, waits.behind_sibling)
+    delays = sorted((find_delay(injection, own, cycles, typical_ns, waits)
                      for injection, own in zip(incident.injections, spikes) if injection.kind.is_delay),
                     key=lambda delay: -delay.least_ns)
     most_ns = max([at_most(longest_ns)] + [delay.most_ns for delay in delays])

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "harness.h"
@@ -40,7 +41,7 @@ PRINTF_LIKE(2, 3) static void say(struct scene *scene, const char *format, ...)
 	vsnprintf(event, sizeof(event), format, args);
 	va_end(args);
 	scene->now_ns += scene->exit_ns / 4;
-	if (scene->left_out && strstr(event, scene->left_out) && place >= 2)
+	if (scene->left_out && !fnmatch(scene->left_out, event, FNM_EXTMATCH) && place >= 2)
 		return;
 	fprintf(scene->out, "%s: %s-%d [%03d] d%c%c1. %" PRId64 ".%09" PRId64 ": %s\n",
 		place < 2 ? "trace.dat" : "trace-web.dat",
@@ -98,6 +99,9 @@ static void play_timer(struct scene *scene, const char *word)
 		scene->read_ns = scene->now_ns;
 	} else if (!strcmp(word, "schedule")) {
 		scene->stage->needs_resched = false;
+	} else if (!strcmp(word, "lose")) {
+		fprintf(scene->out, "%s: CPU:0 [9 EVENTS DROPPED]\n",
+			scene->stage == scene->stages ? "trace.dat" : "trace-web.dat");
 	} else if (!strcmp(word, "spike")) {
 		scene->now_ns += SPIKE_EXITS * scene->exit_ns;
 	} else {

@@ -12,6 +12,7 @@
  * - sleep, again: the task starts a new timer, or the same one. due: its time comes. expire.
  * - read: the guest reads its clock for the next expiry.
  * - schedule: the scheduler runs after a wakeup, and keeps the task.
+ * - lose: the kernel says that it has lost events of CPU 0.
  * - spike: the time of SPIKE_EXITS exits passes.
  * - @EVENT: FIELDS: any other event.
  */
@@ -27,7 +28,7 @@ struct scene {
 	int64_t exit_ns, now_ns, due_ns, read_ns;
 	FILE *out;
 	unsigned int seed;
-	const char *left_out; /* events whose names have this in them; or NULL */
+	const char *left_out; /* a shell pattern for events of the guest; or NULL */
 	struct stage {
 		const struct player *running;
 		const char *handlers[2];

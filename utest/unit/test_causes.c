@@ -117,6 +117,7 @@ static const struct scripted {
 	{ "guest task", "servo ran while a softirq was pending", true, .kind = EPISODE_PACKET,
 	  .parts[WORK] = "H1; >batch; @net_dev_start_xmit: dev=tap0 queue_mapping=0 skbaddr=0xa len=98 data_len=0; wake io; ~io; @consume_skb: skbaddr=0xa; ~idle;"
 		"G; spike; softirq; @napi_gro_receive_entry: dev=eth0 napi_id=0x0 queue_mapping=1 skbaddr=0x9 len=84 data_len=0; return" },
+	{ "host memory", "that the VMM had unmapped", true, .parts[WORK] = IN_VMM UNMAP "enter;" FAULT "spike; enter" },
 	{ "host memory", "a copy on write", true, .parts[WORK] = FAULT UNMAP "spike; enter" },
 	{ "host memory", "at their first touch", true,
 	  .parts[WORK] = FAULT UNMAP DIRTY "@kvm_try_async_get_page: gva = 0x1, gfn = 0x2; enter;" FAULT "spike; enter" },
@@ -320,7 +321,7 @@ TEST(a_halt_goes_on_after_a_kick)
 TEST(without_the_guests_timers_a_gate_cannot_pass)
 {
 	play(&(struct scripted){ .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
-	     NS_PER_US, "hrtimer");
+	     NS_PER_US, "hrtimer*");
 	assert_int_equal(explain_gate(&scene.explanation, SPIKE_EXITS * NS_PER_US / 2),
 			 GATE_CANNOT_TELL);
 	assert_true(strstr(*vec_last(&scene.explanation.notes), "record the guest's timers"));
@@ -332,9 +333,56 @@ TEST(without_the_guests_interrupts_no_bystander_is_certain)
 	play(&(struct scripted){ .parts = { [HOST_SWITCH] = "H; >vcpu0; enter; G; >batch",
 					    [GUEST_SWITCH] =
 						    "G; softirq; spike; return; >servo" } },
-	     NS_PER_US, "softirq");
+	     NS_PER_US, "softirq*");
 	assert_non_null(scene.explanation.worst.at->shares.at->step.doubt);
 	assert_non_null(scene.analysis.vms.at->findings.at->harm.step.doubt);
+	scene_close(&scene);
+}
+
+TEST(without_the_start_of_the_timers_handler_no_bystander_is_certain)
+{
+	play(&(struct scripted){ .parts = { [HOST_SWITCH] = "H; >vcpu0; enter; G; >batch",
+					    [GUEST_SWITCH] = "G; tick; spike; return; >servo" } },
+	     NS_PER_US, "@(hrtimer|local_timer_entry)*");
+	assert_non_null(scene.explanation.worst.at->shares.at->step.doubt);
+	scene_close(&scene);
+}
+
+TEST(an_interrupt_that_has_ended_wakes_nobody)
+{
+	static const char *const between[] = {
+		"softirq; return; spike",
+		"H; exit HLT; ~batch; spike; tick; wake vcpu0; return; >vcpu0; enter; G"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(between); i++) {
+		char words[256];
+
+		snprintf(words, sizeof(words),
+			 "G; irq virtio0; return; %s; callback; wake servo; return", between[i]);
+		play(&(struct scripted){ .parts[GUEST_TIMER] = words }, NS_PER_US, NULL);
+		assert_within(scene.explanation.all.max, 0, 10 * NS_PER_US);
+		scene_close(&scene);
+	}
+}
+
+TEST(an_expiry_before_lost_events_wakes_nobody_after_them)
+{
+	play(&(struct scripted){ .parts[GUEST_TIMER] =
+					 "G; tick; expire; spike; lose; wake servo; return" },
+	     NS_PER_US, NULL);
+	assert_int_equal(explain_gate(&scene.explanation, 10 * NS_PER_US), GATE_CANNOT_TELL);
+	scene_close(&scene);
+}
+
+TEST(a_hole_does_not_erase_the_stall_before_it)
+{
+	play(&(struct scripted){ .kind = EPISODE_STALL,
+				 .parts[HOST_SWITCH] =
+					 "H; >hog; spike; tick; return; lose; ~vcpu0; enter" },
+	     NS_PER_US, NULL);
+	assert_within(span_width(scene.explanation.unfinished.time), SPIKE_EXITS * NS_PER_US,
+		      (SPIKE_EXITS + 3) * NS_PER_US);
 	scene_close(&scene);
 }
 
@@ -357,5 +405,9 @@ int main(void)
 			 CASE(a_halt_goes_on_after_a_kick),
 			 CASE(without_the_guests_timers_a_gate_cannot_pass),
 			 CASE(without_the_guests_interrupts_no_bystander_is_certain),
+			 CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
+			 CASE(an_interrupt_that_has_ended_wakes_nobody),
+			 CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
+			 CASE(a_hole_does_not_erase_the_stall_before_it),
 			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));
 }

@@ -221,7 +221,7 @@ TEST(nothing_is_certain_of_a_guest_without_its_trace)
 {
 	const struct step *cause;
 
-	scene_begin(&scene, NS_PER_US, "");
+	scene_begin(&scene, NS_PER_US, "*");
 	scene_play(
 		&scene,
 		"H1; >batch;" MARK("begin") "~idle; H; >vcpu0; enter; spike; exit IO_INSTRUCTION; wake batch; enter; H1; >batch;" MARK(

@@ -123,6 +123,9 @@ static bool maps_again(struct claim *claim)
 		claim,
 		claim->replay->vms.count > 1 && (!culprit || culprit->owner != claim->is->vcpu->vm),
 		"record while no other VM runs, since the kernel does not say whose pages it unmaps");
+	/* QEMU gives a balloon's pages back in the vCPU's own thread. */
+	if (culprit && culprit->owner == claim->is->vcpu->vm)
+		return named(claim, "the VMM");
 	return named_by(claim, culprit ? culprit->name : NO_NAME);
 }
 
