@@ -166,6 +166,10 @@ struct long_text step_aside(const struct replay *replay, const struct step *step
 	else if (step->cgroup)
 		snprintf(out.text, sizeof(out.text), " The quota is that of the cgroup %.500s.",
 			 fact_id(step->cgroup).text);
+	else if (step->state == STEP_HANDLING && !replay->records_msrs &&
+		 strcasestr(replay_name(replay, step->name) ?: "", "msr"))
+		snprintf(out.text, sizeof(out.text),
+			 " To see which MSR, record the host with -e kvm_msr.");
 	else if (step->cause == &guest_task && step->state == STEP_RUNNING && !step->is_routine)
 		snprintf(
 			out.text, sizeof(out.text),

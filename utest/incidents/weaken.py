@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from random import Random
 
-from plan import Incident
+from plan import VICTIM_PERIOD_US, Incident
 from tracefile import TraceFile, flag_loss, page_raw
 from span import Span
 from truth import Truth, read_offsets
@@ -65,8 +65,12 @@ class Weakener:
 
     def without_events(self) -> Copy:
         side, pattern, shows_delay = self.random.choice([row for row in REMOVABLE if row[0] in self.files])
+        # With interrupts off, nothing is logged until the late one. Only its timer, or a missed period, says that it is late.
+        is_hidden = side == "guest" and "hrtimer" in pattern and any(
+            each.kind.spike and each.kind.spike.context == "irqoff" and each.size_us < VICTIM_PERIOD_US
+            for each in self.incident.injections)
         return self.save("fewer-events", side, self.files[side].without_events(pattern),
-                         shows_delay and "guest" in self.files, f"without {pattern}")
+                         shows_delay and not is_hidden and "guest" in self.files, f"without {pattern}")
 
     def cropped(self) -> Copy:
         side, time = self.random.choice(list(self.files)), self.some_time()

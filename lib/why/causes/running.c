@@ -34,10 +34,6 @@ static bool handles_exit(struct claim *claim)
 	if (detail.kind == DETAIL_MEMORY) {
 		claim->step->remedy = "back the guest with huge pages, or preallocate its memory";
 		doubt_if(claim, true, TO_SEE_MEMORY);
-	} else if (!detail.kind && !claim->replay->records_msrs && !claim->failed &&
-		   strcasestr(replay_name(claim->replay, claim->step->name), "msr")) {
-		claim->step->remedy =
-			"record the host with -e kvm_msr to see which MSR, and make the guest use it less often";
 	} else if ((detail.kind == DETAIL_PORT || detail.kind == DETAIL_MMIO) && !claim->failed) {
 		name = replay_name(claim->replay, claim->step->name);
 		if (is->phase->state == STEP_IN_VMM && !strstr(name, "virtio"))
