@@ -388,18 +388,20 @@ int64_t episode_sync_error(const struct episode *episode)
 
 static int add_to_share(shares_t *shares, const struct step *step)
 {
-	struct share *share = shares->at;
 	int64_t length = span_width(step->time);
+	struct share *share;
+	size_t at = 0;
 
-	while (share < shares->at + shares->count &&
-	       (share->step.cause != step->cause || share->step.name != step->name))
-		share++;
-	if (share == shares->at + shares->count)
+	while (at < shares->count &&
+	       (shares->at[at].step.cause != step->cause || shares->at[at].step.name != step->name))
+		at++;
+	if (at == shares->count)
 		return shares->count == SHARES_MAX
 			       ? 0
 			       : vec_push(shares,
 					  (struct share){ *step, length, step->doubt ? length : 0,
 							  step->doubt });
+	share = &shares->at[at];
 	if (length > span_width(share->step.time))
 		share->step = *step;
 	share->total += length;

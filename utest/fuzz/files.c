@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "dat/commit.h"
 #include "dat/layout.h"
+#include "export/page.h"
 #include "fuzz.h"
 #include "sync/plan.h"
 #include "recording/timebase.h"
@@ -270,6 +271,16 @@ static void explain_all(struct replay *replay)
 	}
 }
 
+static void write_page(struct replay *replay)
+{
+	FILE *out = fopen("/dev/null", "w");
+
+	MUST(out);
+	page_write(out, replay, &(struct event_logs){ 0 }, &(struct episode_query){ .kept = 1 },
+		   &(notes_t){ 0 });
+	fclose(out);
+}
+
 static void run_pair(const uint8_t *data, size_t size)
 {
 	struct reader guest = reader_of(data, size), host = get_block(&guest);
@@ -282,8 +293,11 @@ static void run_pair(const uint8_t *data, size_t size)
 	if (!add_with_head(&pass.recording, 0, host) && !add_with_head(&pass.recording, 1, guest) &&
 	    !solve_and_check(&pass)) {
 		if (!replay_open(&replay, &pass, &filter, false) &&
-		    !analyze(&analysis, &replay, &(struct analysis_request){ .covers_host = true }))
+		    !analyze(&analysis, &replay,
+			     &(struct analysis_request){ .covers_host = true })) {
 			explain_all(&replay);
+			write_page(&replay);
+		}
 		plan_sync(&plan, &pass.solution, pass.verdicts.at, false);
 	}
 	plan_free(&plan);

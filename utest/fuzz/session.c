@@ -70,7 +70,10 @@ static void prepare_settings(const char *scratch)
 	(void)scratch;
 	for (enum choice_kind kind = 0; kind < CHOICE_KINDS; kind++)
 		MUST(!settings_add(&settings,
-				   &(struct choice){ kind, "sched:sched_*", "pid == 1", 1000 }));
+				   &(struct choice){ kind, "sched:sched_*",
+						     kind == CHOOSE_STACK ? "stacktrace if pid == 1"
+									  : "pid == 1",
+						     1000 }));
 	settings_put(&bytes, &settings);
 	add_seed(bytes.bytes.at, bytes.bytes.count);
 	vec_free(&bytes.bytes);

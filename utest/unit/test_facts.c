@@ -94,7 +94,7 @@ TEST(each_thread_has_its_vm_and_its_role)
 	assert_string_equal(value("thread", 103, "device"), "net");
 	assert_string_equal(value("thread", 106, "device"), "vsock");
 	facts_add_pinned_cpus(&facts, &pinned);
-	assert_string_equal(cpu_mask_text(pinned).text, "2-2");
+	assert_string_equal(cpu_mask_text(pinned).text, "2");
 }
 
 TEST(a_counter_grows_between_two_looks)
