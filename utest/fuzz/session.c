@@ -68,12 +68,13 @@ static void prepare_settings(const char *scratch)
 	struct writer bytes = WRITER_INIT;
 
 	(void)scratch;
-	for (enum choice_kind kind = 0; kind < CHOICE_KINDS; kind++)
-		MUST(!settings_add(&settings,
-				   &(struct choice){ kind, "sched:sched_*",
-						     kind == CHOOSE_STACK ? "stacktrace if pid == 1"
-									  : "pid == 1",
-						     1000 }));
+	for (enum choice_kind kind = 0; kind < CHOICE_KINDS; kind++) {
+		struct choice choice = { kind, "sched:sched_*", "pid == 1", 1000 };
+
+		if (kind == CHOOSE_STACK)
+			strcpy(choice.filter, "stacktrace if pid == 1");
+		MUST(!settings_add(&settings, &choice));
+	}
 	settings_put(&bytes, &settings);
 	add_seed(bytes.bytes.at, bytes.bytes.count);
 	vec_free(&bytes.bytes);

@@ -64,7 +64,8 @@ judge() {
 	expect "the tutorial's remedy is the one that analyze prints" has transcript \
 		"As root on the host: $(sed -n 's/^sudo \(chrt.*\) [0-9]*$/\1/p' commands) $(cat vcpu)$"
 	expect "its comparison shows that backup is gone" has transcript "-(9[0-9]|100) %  host task: backup"
-	expect "watch explains a wakeup that came after its own start" has <(sed -n '/^Trigger on/,/Cause/p' transcript) "Cause: the host task backup"
+	sed -n '/^Trigger on/,/Cause/p' transcript >caught
+	expect "watch explains a wakeup that came after its own start" has caught "Cause: the host task backup"
 	expect "the scripts are these three" equal "$(grep -o 'scripts/[a-z]*' commands | xargs)" "scripts/demo scripts/test scripts/package"
 	"$top/scripts/demo" demo >demo.log 2>&1
 	expect "the demo finds its spike" has demo.log "Cause: the host task backup held the CPU for [0-9.]+ us"

@@ -126,7 +126,8 @@ is_predicted() {
 }
 
 follows_setting() {
-	equal "$(jq -r --arg name "$1" '.checks[] | select(.name == $name).status' "audits/$1".{before,spoiled,mended} | xargs)" "ok warning ok"
+	equal "$(jq -r --arg name "$1" '.checks[] | select(.name == $name).status' \
+		"audits/$1.before" "audits/$1.spoiled" "audits/$1.mended" | xargs)" "ok warning ok"
 }
 
 judge() {

@@ -124,7 +124,8 @@ is_served() {
 		--web.listen-address=127.0.0.1:0 >exporter.log 2>&1 &
 	for _ in $(seq 100); do
 		address=$(sed -n 's/.*Listening on.* address=//p' exporter.log)
-		[ -n "$address" ] && break || sleep 0.1
+		[ -z "$address" ] || break
+		sleep 0.1
 	done
 	curl -s --noproxy '*' "http://$address/metrics" >served
 	kill $!
@@ -140,7 +141,7 @@ judge() {
 	done
 	expect "quota: and cpu.stat's" agrees quota 2
 	expect "an idle VM loses none, but for a timer that meets the hog" json_holds hog/second.json \
-		'.interval_ns as $all | .vms[] | select(.name | test("^idle")) | .lost_ns < $all / 100'
+		'(.vms[] | select(.name | test("^idle")).lost_ns) < .interval_ns / 100'
 	expect "the metrics put that time down to the hog" has hog/tracesync.prom '^tracesync_vm_lost_seconds_total.vm="web",cause="host task". 0.[1-9]'
 	expect "they follow Prometheus's rules" eval 'promtool check metrics <hog/tracesync.prom'
 	expect "so do the alerts" promtool check rules "${top:?}/cli/tracesync-alerts.yml"
