@@ -40,14 +40,14 @@ static int take_agent(struct doctor *doctor, const char *value)
 static int take_option(void *context, int option, const char *value)
 {
 	struct doctor_request *request = context;
-	const char **slot = value && (!access(value, F_OK) || strchr(value, '/')) ? &request->path
-										  : &request->vm;
+	const char **slot;
 
 	request->audits |= option == OPT_LATENCY;
 	if (option)
 		return 0;
 	if (!request->audits)
 		return take_agent(&request->doctor, value);
+	slot = !access(value, F_OK) || strchr(value, '/') ? &request->path : &request->vm;
 	if (*slot)
 		return fail("--latency takes one VM and one recording at most");
 	*slot = value;

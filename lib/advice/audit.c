@@ -289,8 +289,8 @@ static const struct check {
 	const char *name;
 	bool (*fails)(struct subject *subject);
 	unsigned int settings; /* of the findings that it can cause, a bit for each */
-	const char *cause; /* that those must have, or NULL */
 	bool is_hosts;
+	const char *cause; /* that those findings must have, or NULL */
 } checks[] = {
 	{ "pinning", lacks_pinning, .settings = BIT(PLACEMENT) | BIT(CULPRITS_CPUS) },
 	{ "shared CPUs", shares_cpu, BIT(CULPRITS_CPUS), .cause = "other VM" },

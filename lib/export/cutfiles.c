@@ -165,8 +165,8 @@ static bool names_other_guest(const struct target *target, const struct dat_file
 	const struct vm *vm = target->tenant ? target->tenant->vm : NULL;
 
 	return vm && option->id == OPTION_GUEST &&
-	       (option->size <= strlen(vm->name) ||
-		strncmp((const char *)option->data, vm->name, strlen(vm->name) + 1) != 0) &&
+	       (!memchr(option->data, 0, option->size) ||
+		strcmp((const char *)option->data, vm->name) != 0) &&
 	       (!vm->guest ||
 		guest_option_trace_id(file, option) != vm->guest->machine->timing.trace_id);
 }

@@ -99,7 +99,7 @@ static bool edit_event(void *context, const struct dat_event *event, uint8_t *by
 		text = (char *)bytes + place.offset;
 		if (place.size && names_hidden_task(tenant, format, field, event, big_endian)) {
 			memset(text, 0, place.size);
-			memcpy(text, HIDDEN_TASK, MIN(strlen(HIDDEN_TASK), place.size - 1));
+			snprintf(text, place.size, "%s", HIDDEN_TASK);
 		}
 		blot_out_names(tenant, text, place.size);
 	}

@@ -291,20 +291,19 @@ static void count_vm(const struct census *census, struct counted_vm *vm)
 int census_count(struct census *census, int64_t now_ns)
 {
 	int ret = scan_processes(census);
+	size_t kept = 0;
 
 	census->length_ns = now_ns - census->counted_ns;
 	census->counted_ns = now_ns;
-	for (size_t i = 0; ret >= 0 && i < census->vms.count;) {
-		struct counted_vm *vm = &census->vms.at[i];
-
-		ret = keep_up_with(census, vm);
-		if (ret) {
+	vec_for_each(vm, &census->vms) {
+		ret = ret < 0 ? ret : keep_up_with(census, vm);
+		if (ret > 0)
 			count_vm(census, vm);
-			i++;
-		} else {
+		if (ret)
+			census->vms.at[kept++] = *vm;
+		else
 			vm_free(vm);
-			*vm = census->vms.at[--census->vms.count];
-		}
 	}
+	census->vms.count = kept;
 	return MIN(ret, 0);
 }

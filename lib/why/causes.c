@@ -69,7 +69,9 @@ const struct row *const families[] = { spinning_rows, firmware_rows, throttling_
 static const struct row *find_row(struct claim *claim)
 {
 
-	static const struct row unknown = { .cause = &cause_unknown, STEP_UNKNOWN, clause_unknown };
+	static const struct row unknown = { .cause = &cause_unknown,
+					    STEP_UNKNOWN,
+					    .clause = clause_unknown };
 	int side = claim->is_guest ? GUEST : HOST;
 
 	for (size_t i = 0; families[i]; i++) {

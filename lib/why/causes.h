@@ -111,8 +111,8 @@ struct step {
 	int32_t own_pid; /* of the thread whose step it is */
 
 	/* Whose code ran or slept. step_find_stacks() fills the last two; -1 is none. */
-	int32_t pid;
 	const struct replay_vcpu *vcpu;
+	int32_t pid;
 	int stack, guest_stack;
 
 	/* Of a wait for a host CPU; otherwise the holder is NO_NAME. */

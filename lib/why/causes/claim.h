@@ -48,8 +48,8 @@ struct row {
 	bool (*claims)(struct claim *claim);
 	const struct cause *cause;
 	enum step_state state;
-	const char *clause, *remedy;
 	enum setting setting;
+	const char *clause, *remedy;
 };
 
 /* Each ends with a zeroed row. */
