@@ -374,9 +374,12 @@ static int see_guest_waking(struct episode_finder *finder, const struct event_ki
 	const struct thread *woken = replay_describe(finder->replay, lane->tag,
 						     (int32_t)event_field(kind, &lane->cursor, 0));
 	const char *name = woken ? replay_name(finder->replay, woken->name) : NULL;
+	bool shows_end_of_poll = replay_has(finder->replay, lane->tag, ROLE_SOFTIRQ_EXIT) ||
+				 replay_has(finder->replay, lane->tag, ROLE_POLL);
 
-	if (!woken || woken->task.pid <= 0 || event_is_in_hardirq(&lane->cursor.event) ||
-	    starts_with(name, "kworker/") || starts_with(name, "ksoftirqd/"))
+	if (!woken || woken->task.pid <= 0 || !shows_end_of_poll ||
+	    event_is_in_hardirq(&lane->cursor.event) || starts_with(name, "kworker/") ||
+	    starts_with(name, "ksoftirqd/"))
 		return woken ? 0 : -1;
 	return see_poll(finder, lane->tag, (int)lane->cursor.cpu, woken->task.pid);
 }
@@ -414,6 +417,18 @@ static void see_empty_queue(struct episode_finder *finder, const struct lane *la
 	}
 }
 
+/* This event follows the poll's work. Where the softirq's end is not traced, it is the last sign of
+ * it. */
+static int see_napi_poll(struct episode_finder *finder, const struct event_kind *kind,
+			 const struct lane *lane)
+{
+	if (event_field(kind, &lane->cursor, 0) < event_field(kind, &lane->cursor, 1))
+		see_empty_queue(finder, lane);
+	return replay_has(finder->replay, lane->tag, ROLE_SOFTIRQ_EXIT)
+		       ? 0
+		       : see_poll(finder, lane->tag, (int)lane->cursor.cpu, 0);
+}
+
 int packets_see(struct episode_finder *finder, const struct event_kind *kind,
 		const struct lane *lane)
 {
@@ -446,11 +461,10 @@ int packets_see(struct episode_finder *finder, const struct event_kind *kind,
 		ret = follows_send ? see_host_waking(finder, kind, lane) : 0;
 	else if (kind->role == ROLE_WAKING)
 		ret = see_guest_waking(finder, kind, lane);
+	else if (kind->role == ROLE_POLL)
+		ret = see_napi_poll(finder, kind, lane);
 	else if (lane->tag && (kind->role == ROLE_SOFTIRQ_EXIT || kind->role == ROLE_SWITCH))
 		ret = see_poll(finder, lane->tag, cpu, 0);
-	else if (kind->role == ROLE_POLL &&
-		 event_field(kind, &lane->cursor, 0) < event_field(kind, &lane->cursor, 1))
-		see_empty_queue(finder, lane);
 	else
 		return 0;
 	find_oldest(finder);

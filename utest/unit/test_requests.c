@@ -98,6 +98,24 @@ TEST(without_an_interrupt_it_waits_for_the_cpu_that_polls)
 	scene_close(&scene);
 }
 
+TEST(without_softirq_events_a_later_wakeup_is_no_reader)
+{
+	static const char *const ends[] = {
+		"@napi_poll: napi poll on napi struct 0x1 for device eth0 work 1 budget 64", ""
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		begin();
+		scene.left_out = "softirq*";
+		scene_play(&scene, "H1; >batch;" SEND("tap0", 0, 98,
+						      a) "wake io; ~io;" DELIVER ARRIVE(1, 84));
+		scene_play(&scene, ends[i]);
+		scene_play(&scene, "return; spike; softirq; wake app; return; >app; ~servo");
+		assert_within(span_width(study(packets)->episode.time), 0, 20 * NS_PER_US);
+		scene_close(&scene);
+	}
+}
+
 #define FILL(cookie) "@tcp_probe: mark=0 data_len=18 sock_cookie=" #cookie ";"
 #define READ(cookie) "@tcp_rcv_space_adjust: sport=6379 sock_cookie=" #cookie ";"
 
@@ -238,6 +256,7 @@ int main(void)
 	return RUN_TESTS(
 		CASE(an_inbound_packet_waits_for_its_vhost_thread),
 		CASE(it_ends_when_its_reader_runs), CASE(an_outbound_packet_waits_too),
+		CASE(without_softirq_events_a_later_wakeup_is_no_reader),
 		CASE(without_an_interrupt_it_waits_for_the_cpu_that_polls),
 		CASE(a_busy_server_keeps_it_waiting_until_it_reads_that_socket),
 		CASE(each_queue_keeps_its_own_order),
