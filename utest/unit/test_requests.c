@@ -105,13 +105,16 @@ TEST(without_softirq_events_a_later_wakeup_is_no_reader)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
-		begin();
-		scene.left_out = "softirq*";
+		scene_begin(&scene, NS_PER_US, "softirq*");
+		scene_play(&scene, "H1; tick; return; H; >vcpu0; enter; G; >servo");
+		nap();
 		scene_play(&scene, "H1; >batch;" SEND("tap0", 0, 98,
 						      a) "wake io; ~io;" DELIVER ARRIVE(1, 84));
 		scene_play(&scene, ends[i]);
 		scene_play(&scene, "return; spike; softirq; wake app; return; >app; ~servo");
-		assert_within(span_width(study(packets)->episode.time), 0, 20 * NS_PER_US);
+		study(packets);
+		assert_int_equal(scene.explanation.all.count, 1);
+		assert_within(scene.explanation.all.max, 0, 20 * NS_PER_US);
 		scene_close(&scene);
 	}
 }
