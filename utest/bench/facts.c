@@ -8,11 +8,12 @@
 
 #define VMS 100
 #define THREADS 16
+#define TURNS 5
 
 int main(int argc, char **argv)
 {
 	struct writer text = WRITER_INIT;
-	int64_t start_ns;
+	int64_t times_ns[TURNS];
 
 	if (argc != 2)
 		return 2;
@@ -28,10 +29,15 @@ int main(int argc, char **argv)
 			made_thread(argv[1], pid, pid + 1 + vcpu, name, 0, "0-3", cgroup);
 		}
 	}
-	start_ns = monotonic_ns();
-	facts_gather_host(&text, argv[1]);
-	printf("The facts of %d VMs of %d threads take %.1f ms, and %zu KiB\n", VMS, THREADS,
-	       (double)(monotonic_ns() - start_ns) / 1e6, text.bytes.count / 1024);
+	for (int turn = 0; turn < TURNS; turn++) {
+		text.bytes.count = 0;
+		times_ns[turn] = -monotonic_ns();
+		facts_gather_host(&text, argv[1]);
+		times_ns[turn] += monotonic_ns();
+	}
+	qsort(times_ns, TURNS, sizeof(*times_ns), compare_times);
+	printf("The facts of %d VMs of %d threads take %.1f ms in the median of %d turns, and %zu KiB\n",
+	       VMS, THREADS, (double)times_ns[TURNS >> 1] / 1e6, TURNS, text.bytes.count / 1024);
 	vec_free(&text.bytes);
 	return 0;
 }

@@ -77,8 +77,9 @@ waiting() {
 }
 
 # The vCPU is real-time, since top would otherwise take turns with it on the lab's one CPU.
+# The period is no multiple of the tick's, or the mean would depend on the phase between the two.
 under_top() {
-	work="in_guest 3 'cyclictest -q -N -p 95 -i 10000 -D 60 2>/dev/null'"
+	work="in_guest 3 'cyclictest -q -N -p 95 -i 10007 -D 60 2>/dev/null'"
 	guest_boot 3 1 tsc=reliable
 	echo 0 >$watch/events/enable
 	lab-incident lab fifo "$(vcpu_threads 3)" 1
@@ -91,6 +92,7 @@ under_top() {
 	tracesync top --json --count 30 >quiet &
 	eval "$work" >>means
 	wait $!
+	eval "$work" >>means
 	in_guest 3 "lab-incident app naps 20000 130000 >/dev/null 2>&1 &"
 	mount -t cgroup2 none /sys/fs/cgroup
 	echo +cpu >/sys/fs/cgroup/cgroup.subtree_control

@@ -2,7 +2,7 @@
 /*
  * Usage: bench-repeat SOURCE TARGET COPIES PERIOD_RAW holes|whole
  * Repeat a version 6 trace.dat, and print the number of events. Switches do not chain from one copy
- * to the next, which makes holes; unless each copy starts with the task that it ends with.
+ * to the next, which makes holes; unless each copy ends with the task that it starts with.
  */
 #include <stdio.h>
 
@@ -24,23 +24,23 @@ static void repeat_cpu(struct repetition *repetition, struct reader source, stru
 	struct sim_parameters parameters = sim_defaults();
 	trace_events_t events = { 0 };
 	struct cpu_ring ring;
-	size_t first = 0;
+	size_t end;
 
 	parameters.version = 6;
 	decode_pages(source, &events);
-	while (!repetition->has_holes && first < events.count &&
-	       pid_of(&events.at[first]) != pid_of(vec_last(&events)))
-		first++;
+	end = events.count;
+	while (!repetition->has_holes && end && pid_of(&events.at[end - 1]) != pid_of(events.at))
+		end--;
 	for (int64_t copy = 0; copy < repetition->copies; copy++) {
 		ring_init(&ring, &parameters);
-		for (size_t i = first; i < events.count; i++)
+		for (size_t i = 0; i < end; i++)
 			ring_copy(&ring, events.at[i].raw + copy * repetition->period_raw,
 				  &events.at[i]);
 		ring_finish(&ring);
 		put_bytes(pages, ring.data.bytes.at, ring.data.bytes.count);
 		vec_free(&ring.data.bytes);
 	}
-	repetition->event_count += (events.count - first) * repetition->copies;
+	repetition->event_count += end * repetition->copies;
 	vec_free(&events);
 }
 
