@@ -28,7 +28,7 @@ int open_directory(int directory_fd, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(path, sizeof(path), format, args);
 	va_end(args);
-	return openat(directory_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return openat(directory_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 void gather_fields(struct writer *text, int directory_fd, const struct file_field *fields,
@@ -54,7 +54,7 @@ void gather_fields(struct writer *text, int directory_fd, const struct file_fiel
 void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long number),
 		     void *context)
 {
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	DIR *directory = fd < 0 ? NULL : fdopendir(openat(fd, ".", O_RDONLY | O_CLOEXEC));
 	struct dirent *entry;
 	int64_t number;
 
@@ -66,4 +66,6 @@ void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long
 	}
 	if (directory)
 		closedir(directory);
+	if (fd >= 0)
+		close(fd);
 }

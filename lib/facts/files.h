@@ -20,6 +20,7 @@ size_t read_start(int directory_fd, const char *name, char *content, size_t size
 void for_each_number(int fd, bool (*visit)(void *context, int directory_fd, long number),
 		     void *context);
 
+/* It can only be the start of other paths, which makes it quick to open. */
 int open_directory(int directory_fd, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #endif
