@@ -154,8 +154,8 @@ static void link_untraced(struct replay *replay, const struct lane *lane)
 	if (!vm || replay_has(replay, lane->tag, ROLE_IRQ_ENTRY) ||
 	    !take_injection(vm, history, NO_NAME, &injected))
 		return;
-	/* One from before the guest last ran has been taken long since. */
-	if (injected.due >= history->last_event ||
+	/* One from before the guest last ran or halted has been taken long since. */
+	if (injected.due >= MAX(history->last_event, history->took_interrupts) ||
 	    replay_event_kind(replay)->role == ROLE_BLOCK_COMPLETE) {
 		injected.cpu = history->link.cpu;
 		history->link = injected;

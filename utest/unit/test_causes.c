@@ -366,6 +366,14 @@ TEST(an_interrupt_that_has_ended_wakes_nobody)
 	}
 }
 
+TEST(an_injection_before_a_halt_wakes_nobody_after_it)
+{
+	play(&(struct scripted){ .parts[HALT] = "H1; >io" INJECT "H; exit HLT; ~idle; spike" },
+	     NS_PER_US, "@(irq_handler|softirq|local_timer|hrtimer)*");
+	assert_within(scene.explanation.all.max, 0, 10 * NS_PER_US);
+	scene_close(&scene);
+}
+
 TEST(an_expiry_before_lost_events_wakes_nobody_after_them)
 {
 	play(&(struct scripted){ .parts[GUEST_TIMER] =
@@ -407,6 +415,7 @@ int main(void)
 			 CASE(without_the_guests_interrupts_no_bystander_is_certain),
 			 CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
 			 CASE(an_interrupt_that_has_ended_wakes_nobody),
+			 CASE(an_injection_before_a_halt_wakes_nobody_after_it),
 			 CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
 			 CASE(a_hole_does_not_erase_the_stall_before_it),
 			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));
