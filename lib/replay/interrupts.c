@@ -226,8 +226,11 @@ static int64_t time_of_reading(const struct replay *replay, const struct lane *l
 	const struct cpu_history *history = history_of(replay, lane);
 	int64_t expected = time_clamp((wide_t)history->batch.time + now_ns - history->batch.now_ns),
 		stalled = stalled_since(replay, lane);
-	bool is_before_stall = stalled < replay->time && expected >= history->last_event &&
-			       expected - stalled < replay->time - expected;
+	const struct replay_vcpu *vcpu =
+		replay_guest_vcpu(replay, lane->tag, (int)lane->cursor.cpu);
+	/* A stall may be several exits in a row, and the guest ran a little before the last one. */
+	bool is_before_stall = stalled < replay->time && vcpu && expected >= history->last_event &&
+			       expected - MAX(stalled, vcpu->left_guest) < replay->time - expected;
 
 	return is_before_stall ? expected : replay->time;
 }

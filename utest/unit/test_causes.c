@@ -374,6 +374,19 @@ TEST(an_injection_before_a_halt_wakes_nobody_after_it)
 	scene_close(&scene);
 }
 
+TEST(a_clock_reading_before_the_last_of_two_exits_dates_the_timer)
+{
+	play(
+		&(struct scripted){
+			.parts = { [HOST_SWITCH] = "H; >hog; spike; spike; ~vcpu0; enter",
+				   [GUEST_TIMER] =
+					   "G; read; H; exit EXTERNAL_INTERRUPT; >hog; spike; ~vcpu0; enter; G; expire; wake servo" } },
+		NS_PER_US, NULL);
+	assert_within(scene.explanation.all.max, 3 * SPIKE_EXITS * NS_PER_US,
+		      (3 * SPIKE_EXITS + 10) * NS_PER_US);
+	scene_close(&scene);
+}
+
 TEST(an_expiry_before_lost_events_wakes_nobody_after_them)
 {
 	play(&(struct scripted){ .parts[GUEST_TIMER] =
@@ -416,6 +429,7 @@ int main(void)
 			 CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
 			 CASE(an_interrupt_that_has_ended_wakes_nobody),
 			 CASE(an_injection_before_a_halt_wakes_nobody_after_it),
+			 CASE(a_clock_reading_before_the_last_of_two_exits_dates_the_timer),
 			 CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
 			 CASE(a_hole_does_not_erase_the_stall_before_it),
 			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));
