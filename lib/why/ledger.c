@@ -322,6 +322,7 @@ static struct gain estimate_gain(const struct ledger *ledger, const struct harm 
 
 static struct finding judge(const struct ledger *ledger, struct finding *sum)
 {
+	const struct harm *stalls = &sum->harms[CLASS_STALL];
 	struct finding finding;
 	int64_t least = TIME_LIMIT;
 
@@ -350,6 +351,9 @@ static struct finding judge(const struct ledger *ledger, struct finding *sum)
 			finding.gain = estimate_gain(ledger, harm, class);
 		}
 	}
+	/* Unless a more urgent task was delayed, the one that lost most is named. */
+	if (finding.rank <= RANK_LONG && stalls->delayed.pid && stalls->total > finding.harm.total)
+		finding.harm.delayed = stalls->delayed;
 	/* An idle guest's stall has no task. The wakeup that it delayed has. */
 	for (int class = 0; class < CLASSES && !finding.harm.delayed.pid; class ++) {
 		if (sum->harms[class].total &&

@@ -417,20 +417,41 @@ TEST(a_stall_that_delays_a_wakeup_is_counted_once)
 	scene_close(&scene);
 }
 
+TEST(a_finding_names_the_task_that_lost_most_and_not_the_one_that_waited_longest)
+{
+	const char *const turn_of_hog = "H; exit EXTERNAL_INTERRUPT; >hog; spike; ~vcpu0; enter";
+
+	scene_begin(&scene, NS_PER_US, NULL);
+	scene_play(&scene, "H; >vcpu0; enter; G; >batch");
+	for (int cycle = 0; cycle < CYCLES; cycle++) {
+		scene_play(&scene, "G; wake app; >app; ~batch; spike");
+		scene_play(&scene, turn_of_hog);
+	}
+	scene_play(&scene, "G; wake app");
+	scene_play(&scene, turn_of_hog);
+	scene_play(&scene, turn_of_hog);
+	scene_play(&scene, "G; >app; ~idle; H; exit HLT; ~idle");
+	scene_study(&scene, NULL, (struct episode_query){ EPISODE_WAKEUP, .kept = 1 });
+	assert_string_equal(
+		replay_name(&scene.replay, scene.analysis.vms.at->findings.at->harm.task), "batch");
+	scene_close(&scene);
+}
+
 int main(void)
 {
-	return RUN_TESTS(CASE(each_cause_is_found_with_fast_exits),
-			 CASE(each_cause_is_found_with_slow_exits),
-			 CASE(in_a_quiet_recording_nothing_stands_out),
-			 CASE(a_stop_within_a_sleep_delays_nobody),
-			 CASE(a_halt_goes_on_after_a_kick),
-			 CASE(without_the_guests_timers_a_gate_cannot_pass),
-			 CASE(without_the_guests_interrupts_no_bystander_is_certain),
-			 CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
-			 CASE(an_interrupt_that_has_ended_wakes_nobody),
-			 CASE(an_injection_before_a_halt_wakes_nobody_after_it),
-			 CASE(a_clock_reading_before_the_last_of_two_exits_dates_the_timer),
-			 CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
-			 CASE(a_hole_does_not_erase_the_stall_before_it),
-			 CASE(a_stall_that_delays_a_wakeup_is_counted_once));
+	return RUN_TESTS(
+		CASE(each_cause_is_found_with_fast_exits),
+		CASE(each_cause_is_found_with_slow_exits),
+		CASE(in_a_quiet_recording_nothing_stands_out),
+		CASE(a_stop_within_a_sleep_delays_nobody), CASE(a_halt_goes_on_after_a_kick),
+		CASE(without_the_guests_timers_a_gate_cannot_pass),
+		CASE(without_the_guests_interrupts_no_bystander_is_certain),
+		CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
+		CASE(an_interrupt_that_has_ended_wakes_nobody),
+		CASE(an_injection_before_a_halt_wakes_nobody_after_it),
+		CASE(a_clock_reading_before_the_last_of_two_exits_dates_the_timer),
+		CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
+		CASE(a_hole_does_not_erase_the_stall_before_it),
+		CASE(a_stall_that_delays_a_wakeup_is_counted_once),
+		CASE(a_finding_names_the_task_that_lost_most_and_not_the_one_that_waited_longest));
 }
