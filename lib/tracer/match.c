@@ -171,36 +171,41 @@ static int define_lateness(struct alarm *alarm, struct ring *ring, const char *s
  * from when the task's timer was due, as well as from its wakeup.
  *
  * The kernel runs an event's triggers in the order in which they were added, and a variable is
- * gone once it has been read. So a timer that was due uses up "other" before that is measured.
+ * gone once it has been read. So a timer that may have expired uses up "other" before that is
+ * measured. A timer expires from its soft time on, which its slack puts before it is due.
  */
 int match_wakeup(struct alarm *alarm, struct ring *ring, size_t index)
 {
 	const struct choice *choice = &alarm->settings->choices.at[index];
 	struct tracefs_instance *instance = alarm->instance.instance;
 	unsigned long long function = find_wakeup_function();
-	char late[32], woken[32], late_event[128];
+	char late[32], woken[32], timed[32], timed_event[128];
 
 	if (!function)
 		return fail("its kernel does not show the timers of sleeping tasks; use --mark");
 	snprintf(late, sizeof(late), "late%zu", index);
 	snprintf(woken, sizeof(woken), "woken%zu", index);
-	snprintf(late_event, sizeof(late_event), "synthetic/%s", synthetic_name(late).text);
+	snprintf(timed, sizeof(timed), "timed%zu", index);
+	snprintf(timed_event, sizeof(timed_event), "synthetic/%s", synthetic_name(timed).text);
 	if (define_lateness(alarm, ring, late, WAKEUP_FIELDS, choice->limit_ns) ||
 	    define_lateness(alarm, ring, woken, WAKEUP_FIELDS, choice->limit_ns / 2) ||
-	    add_histogram(instance, "timer/hrtimer_start",
-			  "hist:keys=common_pid:due%zu=expires:size=" THREADS_MAX
-			  " if comm == \"%s\" && function == 0x%llx",
-			  index, choice->text, function) ||
+	    synthetic_define(timed, WAKEUP_FIELDS) ||
+	    add_histogram(
+		    instance, "timer/hrtimer_start",
+		    "hist:keys=common_pid:due%zu=expires,soft%zu=softexpires:size=" THREADS_MAX
+		    " if comm == \"%s\" && function == 0x%llx",
+		    index, index, choice->text, function) ||
 	    add_histogram(
 		    instance, "sched/sched_waking",
 		    "hist:keys=pid:woken%zu=common_timestamp,other%zu=common_timestamp:size=" THREADS_MAX
 		    ":clock=mono if comm == \"%s\"",
 		    index, index, choice->text) ||
-	    add_histogram(instance, late_event,
+	    add_histogram(instance, timed_event,
 			  "hist:keys=pid:by_timer%zu=common_timestamp-$other%zu:size=" THREADS_MAX
 			  ":clock=mono if late_ns < %" PRId64,
 			  index, index, TIME_LIMIT) ||
 	    add_latency(alarm, index, "due", "timer.hrtimer_start", late) ||
+	    add_latency(alarm, index, "soft", "timer.hrtimer_start", timed) ||
 	    add_latency(alarm, index, "other", "sched.sched_waking", woken) ||
 	    add_latency(alarm, index, "woken", "sched.sched_waking", late))
 		return -1;

@@ -30,7 +30,9 @@ inside() {
 	watching packet "stall_requests packet-hog 40" --keep 2s --wakeup rr-server:10ms -A 3
 	watching shorter "stall_requests short-hog 8; armed 2; stall_requests long-hog 40" --keep 2s \
 		--wakeup rr-server:10ms -A 3
-	watching timer 'lab-incident idle-hog hog 7 500 & in_guest 3 "lab-incident napper naps 3000 1000"
+	# With that slack, the tick often wakes the task before its timer is due.
+	watching timer 'lab-incident idle-hog hog 7 500 &
+		in_guest 3 "(echo 500000 >/proc/self/timerslack_ns; lab-incident napper naps 1000 1000)"
 		kill -USR1 $watch_pid' --keep 2s --wakeup napper:10ms -A 3
 	watching markers 'echo host note >/sys/kernel/tracing/trace_marker
 		in_guest 3 "cd /sys/kernel/tracing; for nap in 10000 50000 20000; do echo job begins >trace_marker; \
