@@ -55,6 +55,7 @@ int64_t stalled_since(const struct replay *replay, const struct lane *lane);
 
 /* A hard interrupt begins. @irq_name is NO_NAME unless it is a device's. */
 void link_begin(struct replay *replay, const struct lane *lane, int name, int irq_name);
+void link_end(const struct replay *replay, struct cpu_history *history);
 struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct slice *link,
 			  struct thread *thread);
 

@@ -14,6 +14,22 @@
 #define LOCK_SPINS 0x01
 #define LOCK_IS_MUTEX 0x20
 
+static const struct softirq {
+	const char *name;
+	bool is_for_tick;
+} softirqs[] = {
+	{ "HI softirq", false },      { "TIMER softirq", true },  { "NET_TX softirq", false },
+	{ "NET_RX softirq", false },  { "BLOCK softirq", false }, { "IRQ_POLL softirq", false },
+	{ "TASKLET softirq", false }, { "SCHED softirq", true },  { "HRTIMER softirq", true },
+	{ "RCU softirq", true },      { "softirq", false }, /* any other */
+};
+
+static const struct softirq *softirq_of(const struct event_kind *kind,
+					const struct dat_cursor *cursor)
+{
+	return &softirqs[MIN(event_field(kind, cursor, 0), ARRAY_SIZE(softirqs) - 1)];
+}
+
 static int name_irq(struct replay *replay, const struct event_kind *kind,
 		    const struct dat_cursor *cursor)
 {
@@ -32,20 +48,12 @@ static int name_irq(struct replay *replay, const struct event_kind *kind,
 static int name_interrupt(struct replay *replay, const struct event_kind *kind,
 			  const struct dat_cursor *cursor)
 {
-	static const char *const softirqs[] = {
-		"HI softirq",	   "TIMER softirq",    "NET_TX softirq",  "NET_RX softirq",
-		"BLOCK softirq",   "IRQ_POLL softirq", "TASKLET softirq", "SCHED softirq",
-		"HRTIMER softirq", "RCU softirq",
-	};
-	uint64_t number = event_field(kind, cursor, 0);
-
 	if (kind->role == ROLE_IRQ_ENTRY)
 		return name_irq(replay, kind, cursor);
 	if (kind->role == ROLE_VECTOR_ENTRY)
 		return names_intern(&replay->names, kind->name,
 				    strlen(kind->name) - strlen("_entry"));
-	return names_intern(&replay->names,
-			    number < ARRAY_SIZE(softirqs) ? softirqs[number] : "softirq", SIZE_MAX);
+	return names_intern(&replay->names, softirq_of(kind, cursor)->name, SIZE_MAX);
 }
 
 static bool is_in_hardirq(const struct cpu_history *history)
@@ -53,7 +61,9 @@ static bool is_in_hardirq(const struct cpu_history *history)
 	return history->depth && !(history->handlers[history->depth - 1].flags & SLICE_SOFTIRQ);
 }
 
-static int enter(struct replay *replay, const struct lane *lane, int name, uint16_t flags)
+/* @softirq is NULL for a hard handler. */
+static int enter(struct replay *replay, const struct lane *lane, int name,
+		 const struct softirq *softirq)
 {
 	struct cpu_history *history = history_of(replay, lane);
 
@@ -68,7 +78,9 @@ static int enter(struct replay *replay, const struct lane *lane, int name, uint1
 	}
 	if (!history->depth)
 		history->interrupted_since = replay->time;
-	history->handlers[history->depth++] = (struct handler){ (int16_t)name, flags };
+	history->handlers[history->depth++] =
+		(struct handler){ (int16_t)name, softirq ? SLICE_SOFTIRQ : 0,
+				  softirq && softirq->is_for_tick };
 	return cpu_add_slice(replay, lane->tag, (int)lane->cursor.cpu);
 }
 
@@ -77,9 +89,10 @@ int on_interrupt_entry(struct replay *replay, const struct event_kind *kind,
 {
 	int name = name_interrupt(replay, kind, &lane->cursor);
 
-	if (kind->role != ROLE_SOFTIRQ_ENTRY)
-		link_begin(replay, lane, name, kind->role == ROLE_IRQ_ENTRY ? name : NO_NAME);
-	return enter(replay, lane, name, kind->role == ROLE_SOFTIRQ_ENTRY ? SLICE_SOFTIRQ : 0);
+	if (kind->role == ROLE_SOFTIRQ_ENTRY)
+		return enter(replay, lane, name, softirq_of(kind, &lane->cursor));
+	link_begin(replay, lane, name, kind->role == ROLE_IRQ_ENTRY ? name : NO_NAME);
+	return enter(replay, lane, name, NULL);
 }
 
 int on_interrupt_exit(struct replay *replay, const struct event_kind *kind, const struct lane *lane)
@@ -90,6 +103,8 @@ int on_interrupt_exit(struct replay *replay, const struct event_kind *kind, cons
 	if (!history->depth || is_in_hardirq(history) == (kind->role == ROLE_SOFTIRQ_EXIT))
 		return 0;
 	history->depth--;
+	if (kind->role != ROLE_SOFTIRQ_EXIT)
+		link_end(replay, history);
 	history->is_past_softirq = kind->role == ROLE_SOFTIRQ_EXIT;
 	history->task_flags &= ~SLICE_NO_RESCHED;
 	if (!lane->cursor.file->lacks_flags && !event_needs_resched(&lane->cursor.event))
@@ -109,7 +124,7 @@ int on_nmi(struct replay *replay, const struct event_kind *kind, const struct la
 	int64_t start = MAX(replay->time - (uint32_t)event_field(kind, &lane->cursor, 0),
 			    before ? before->start : -TIME_LIMIT);
 
-	if (enter(replay, lane, names_intern(&replay->names, "NMI", SIZE_MAX), 0))
+	if (enter(replay, lane, names_intern(&replay->names, "NMI", SIZE_MAX), NULL))
 		return -1;
 	track_latest(&history->track, 0)->start = MIN(start, replay->time);
 	return on_interrupt_exit(replay, kind, lane);
@@ -274,7 +289,7 @@ int on_timer(struct replay *replay, const struct event_kind *kind, const struct 
 		int name = names_intern(&replay->names, "local_timer", SIZE_MAX);
 
 		link_begin(replay, lane, name, NO_NAME);
-		if (enter(replay, lane, name, 0))
+		if (enter(replay, lane, name, NULL))
 			return -1;
 	}
 	link_timer(replay, lane, at == INDEX_NONE ? NULL : &machine->timers.at[at],

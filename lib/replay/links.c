@@ -134,6 +134,8 @@ void link_begin(struct replay *replay, const struct lane *lane, int name, int ir
 			      .name = (int16_t)name,
 			      .link = LINK_INTERRUPT };
 
+	history->nested_in = history->depth ? history->link : (struct slice){ 0 };
+	history->nested_in_proven = history->link_proven;
 	history->is_past_softirq = false;
 	history->link_proven = replay->time;
 	if (vm && irq_name != NO_NAME && take_injection(vm, history, irq_name, &link) &&
@@ -141,6 +143,18 @@ void link_begin(struct replay *replay, const struct lane *lane, int name, int ir
 		history->link_proven = link.due;
 	link.cpu = (int16_t)lane->cursor.cpu;
 	history->link = link;
+}
+
+/* Softirqs run with interrupts on. After a nested one, they go on with the older device's work. */
+void link_end(const struct replay *replay, struct cpu_history *history)
+{
+	if (history->nested_in.link != LINK_INJECTION || history->nested_in_proven == TIME_LIMIT)
+		return;
+	/* If that was a device's too, what they wake may be owed to either. */
+	history->link_proven =
+		history->link.link == LINK_INJECTION ? replay->time : history->nested_in_proven;
+	history->link = history->nested_in;
+	history->nested_in.link = LINK_NONE;
 }
 
 /* Where handlers are not traced, an event's own flags say that one is running. */
@@ -160,6 +174,12 @@ static void link_untraced(struct replay *replay, const struct lane *lane)
 		injected.cpu = history->link.cpu;
 		history->link = injected;
 	}
+}
+
+/* All pending softirqs run after any interrupt, so those of the tick also follow a device's. */
+static bool does_ticks_work(const struct cpu_history *history)
+{
+	return history->depth && history->handlers[history->depth - 1].is_for_tick;
 }
 
 /* A softirq that follows no hard interrupt was raised by the task that it interrupts. */
@@ -183,6 +203,12 @@ struct slice replay_link(struct replay *replay, const struct lane *lane)
 				       .link = LINK_TIMER };
 	if (!history->link.link && may_be_in_handler)
 		link_untraced(replay, lane);
+	if (history->link.link == LINK_INJECTION && does_ticks_work(history))
+		return (struct slice){ .due = replay->time,
+				       .pid = NO_PID,
+				       .cpu = (int16_t)lane->cursor.cpu,
+				       .name = history->handlers[history->depth - 1].name,
+				       .link = LINK_INTERRUPT };
 	if (history->link.link)
 		return history->link;
 	return (struct slice){ .due = replay->time,
@@ -209,9 +235,37 @@ static int64_t due_by_rhythm(struct rhythm *rhythm, int64_t now)
 	return has_missed ? due : now;
 }
 
-/*
- * Without its timers, a guest's interrupt may have been pending ever since its CPU last took any. A
- * handler's later wakeups may be for what came while it ran, so only its first is dated back.
+/* A handler's later wakeups may be for what came while it ran, so only its first is likely as old.
+ */
+static struct wakeup due_with_interrupt(const struct replay *replay, struct cpu_history *history,
+					const struct slice *link)
+{
+	int64_t now = replay->time, due = history->link.due, proven = history->link_proven;
+
+	if (proven == TIME_LIMIT || link->link != history->link.link)
+		return (struct wakeup){ due, now, now, due };
+	history->link_proven = TIME_LIMIT;
+	return (struct wakeup){ due, due, link->link == LINK_INJECTION ? proven : now, due };
+}
+
+/* The same holds for an interrupt's thread. But that may also serve what came while it waited. */
+static struct wakeup due_with_waker(const struct replay *replay, const struct cpu_history *history,
+				    struct thread *waker)
+{
+	struct wakeup wakeup = { replay->time, replay->time, replay->time, replay->time };
+
+	if (!waker || !waker->serves_interrupt)
+		return wakeup;
+	wakeup.earliest = waker->interrupt.earliest;
+	if (waker->interrupt.likely == TIME_LIMIT || does_ticks_work(history))
+		return wakeup;
+	wakeup.likely = waker->interrupt.likely;
+	wakeup.origin = waker->interrupt.origin;
+	waker->interrupt.likely = TIME_LIMIT;
+	return wakeup;
+}
+
+/* Without its timers, a guest's interrupt may have been pending ever since its CPU last took any.
  */
 struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct slice *link,
 			  struct thread *thread)
@@ -219,7 +273,7 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct
 	struct cpu_history *history = history_of(replay, lane);
 	int64_t slept = thread->state == THREAD_UNKNOWN ? -TIME_LIMIT : thread->since,
 		now = replay->time;
-	struct wakeup wakeup = { now, now, now, now };
+	struct wakeup wakeup;
 
 	if (link->link == LINK_TIMER) {
 		/* A task's own clock counts its timer's slack as late. Every daemon has much, and
@@ -231,11 +285,10 @@ struct wakeup link_wakeup(struct replay *replay, const struct lane *lane, struct
 		/* Its own timer can fall due while it is held up on its way to sleep. */
 		if (thread->sleep_timer.started == history->timer_started)
 			slept = MIN(slept, history->timer_started);
-	} else if (link->link != LINK_THREAD && history->link_proven != TIME_LIMIT) {
-		wakeup = (struct wakeup){ link->due, link->due,
-					  link->link == LINK_INJECTION ? history->link_proven : now,
-					  link->due };
-		history->link_proven = TIME_LIMIT;
+	} else if (link->link == LINK_THREAD) {
+		wakeup = due_with_waker(replay, history, thread_of_event(replay, lane));
+	} else {
+		wakeup = due_with_interrupt(replay, history, link);
 	}
 	if (!replay->machines.at[lane->tag].shows_timers &&
 	    (link->link == LINK_INTERRUPT || lane->cursor.file->lacks_flags)) {

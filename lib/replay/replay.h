@@ -49,6 +49,7 @@ struct cpu_history {
 	struct handler {
 		int16_t name;
 		uint16_t flags;
+		bool is_for_tick; /* a softirq that no device raises */
 	} handlers[INTERRUPT_DEPTH]; /* that are open */
 	int depth;
 	int64_t request_issued; /* of the one that the latest interrupt completed, or -TIME_LIMIT */
@@ -56,6 +57,8 @@ struct cpu_history {
 	int64_t interrupted_since; /* by the outermost of them */
 	struct slice link; /* for what the latest interrupt wakes, while that lasts */
 	int64_t link_proven; /* the interrupt was certainly raised by then */
+	struct slice nested_in; /* the link of the softirqs that a hard handler has interrupted */
+	int64_t nested_in_proven;
 	int64_t took_interrupts; /* none that came before this was still pending after it */
 	int64_t surely_took_interrupts; /* the time before that; one may be on its way during a
 					   switch */
@@ -108,6 +111,9 @@ struct thread {
 			proven; /* when it may, did probably, and must have been due */
 		int64_t origin; /* of the first event that tells of this */
 	} wakeup; /* the latest */
+	bool serves_interrupt; /* it is a kernel thread that was woken to finish one */
+	struct wakeup
+		interrupt; /* that wakeup; "likely" is TIME_LIMIT once it has been handed on */
 	struct rhythm {
 		int64_t last, period;
 		int regularity;

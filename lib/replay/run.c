@@ -167,6 +167,8 @@ static void trim_tracks(struct replay *replay)
 			if ((*thread)->state == THREAD_WOKEN ||
 			    (*thread)->state == THREAD_PREEMPTED)
 				since = MIN(since, (*thread)->wakeup.likely);
+			if ((*thread)->serves_interrupt)
+				since = MIN(since, (*thread)->interrupt.likely);
 		}
 		vec_for_each(history, &machine->histories) {
 			if (machine->vm && machine->vm->selected &&

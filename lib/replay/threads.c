@@ -33,6 +33,7 @@ static int set_state(struct replay *replay, struct thread *thread, enum thread_s
 
 	thread->state = state;
 	thread->since = replay->time;
+	thread->serves_interrupt &= state == THREAD_RUNNING || is_waiting(thread);
 	return track_add(&thread->track, &replay->tracks,
 			 (struct slice){ replay->time, .pid = NO_PID, .prio = (int16_t)thread->prio,
 					 .cpu = (int16_t)thread->cpu, .name = NO_NAME,
@@ -344,13 +345,21 @@ static enum reason reason_of_waking(struct replay *replay, const struct lane *la
 		       : REASON_NONE;
 }
 
+/* The kernel leaves softirqs to ksoftirqd when it is busy, and a threaded handler to its thread. */
+static bool is_interrupt_thread(const struct thread *thread)
+{
+	return !memcmp(thread->task.comm, "ksoftirqd/", strlen("ksoftirqd/")) ||
+	       !memcmp(thread->task.comm, "irq/", strlen("irq/"));
+}
+
 /* The link goes into the slice of the sleep, which is unknown if the trace lacks its start. */
 static int end_sleep(struct replay *replay, const struct lane *lane, struct thread *thread)
 {
 	struct slice link = replay_link(replay, lane), *sleep = track_latest(&thread->track, 0);
 	int64_t issued = history_of(replay, lane)->request_issued;
 
-	thread->wakeup = link_wakeup(replay, lane, &link, thread);
+	thread->wakeup = thread->interrupt = link_wakeup(replay, lane, &link, thread);
+	thread->serves_interrupt = is_interrupt_thread(thread);
 	link.start = sleep ? sleep->start : -TIME_LIMIT;
 	link.state = sleep ? sleep->state : STEP_UNKNOWN;
 	link.prio = (int16_t)thread->prio;

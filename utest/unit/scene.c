@@ -19,6 +19,7 @@ static const struct player {
 	{ "batch", "batch", 901, 120 },		 { "tracer", "trace-cmd", 902, 120 },
 	{ "main", "qemu-system-x86", 495, 120 }, { "middle", "middle", 302, 49 },
 	{ "servo", "servo", 300, 19 },		 { "app", "app", 301, 120 },
+	{ "ksoftirqd", "ksoftirqd/0", 14, 120 }, { "threaded", "irq/30-virtio0", 90, 49 },
 };
 
 static const struct player *player_of(const char *word)
@@ -137,6 +138,9 @@ static void play_word(struct scene *scene, const char *word)
 	else if (!strcmp(word, "softirq"))
 		begin_handler(scene, "softirq_entry: vec=3 [action=NET_RX]", "",
 			      "softirq_exit: vec=3 [action=NET_RX]");
+	else if (!strcmp(word, "rcu"))
+		begin_handler(scene, "softirq_entry: vec=9 [action=RCU]", "",
+			      "softirq_exit: vec=9 [action=RCU]");
 	else if (!strcmp(word, "tick"))
 		begin_handler(scene, "local_timer_entry: vector=236", "",
 			      "local_timer_exit: vector=236");

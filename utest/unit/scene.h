@@ -8,7 +8,7 @@
  * stops.
  * - =NAME: that task runs, and the switch to it is missing.
  * - wake NAME, exit REASON, enter.
- * - irq NAME, softirq, tick, callback: a handler begins. return: the latest ends.
+ * - irq NAME, softirq, rcu, tick, callback: a handler begins. return: the latest ends.
  * - sleep, again: the task starts a new timer, or the same one. due: its time comes. expire.
  * - read: the guest reads its clock for the next expiry.
  * - schedule: the scheduler runs after a wakeup, and keeps the task.

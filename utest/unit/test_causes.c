@@ -374,6 +374,57 @@ TEST(an_injection_before_a_halt_wakes_nobody_after_it)
 	scene_close(&scene);
 }
 
+/* A device's interrupt is raised while a hog keeps the vCPU waiting, and @words handle it. */
+static void play_late_interrupt(const char *words)
+{
+	char handled[256];
+
+	snprintf(handled, sizeof(handled), "G; irq virtio0; %s", words);
+	play(&(struct scripted){ .parts = { [HOST_TIMER] =
+						    "H; >hog; H1; >io; wake vcpu0" INJECT "spike",
+					    [HOST_SWITCH] = "H; ~vcpu0; enter",
+					    [GUEST_TIMER] = handled,
+					    [GUEST_SWITCH] = "G; ~servo" } },
+	     NS_PER_US, NULL);
+}
+
+TEST(an_interrupt_is_followed_to_the_work_that_finishes_it)
+{
+	static const char *const ways[] = {
+		"wake ksoftirqd; return; >ksoftirqd; softirq; wake servo; return",
+		"wake ksoftirqd; return; >ksoftirqd; rcu; wake app; return; >app; ~ksoftirqd; softirq; wake servo; return",
+		"return; softirq; tick; return; wake servo; return",
+		"return; rcu; irq virtio1; return; return; softirq; wake servo; return",
+		"wake threaded; return; >threaded; wake servo",
+		"return; rcu; wake app; return; softirq; wake servo; return; >app",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+		play_late_interrupt(ways[i]);
+		assert_string_equal(
+			replay_name(&scene.replay, scene.explanation.worst.at->episode.name),
+			"servo");
+		assert_within(span_width(scene.explanation.worst.at->episode.time),
+			      SPIKE_EXITS * NS_PER_US, (SPIKE_EXITS + 10) * NS_PER_US);
+		assert_string_equal(replay_name(&scene.replay,
+						scene.explanation.worst.at->shares.at->step.name),
+				    "hog");
+		scene_close(&scene);
+	}
+}
+
+TEST(a_handlers_second_wakeup_may_be_as_late_as_its_first)
+{
+	const struct episode *second = &scene.explanation.most_possible;
+
+	play_late_interrupt("return; softirq; wake app; wake servo; return; >app");
+	assert_string_equal(replay_name(&scene.replay, second->name), "servo");
+	assert_within(episode_least(second), 0, 10 * NS_PER_US);
+	assert_within(episode_most(second), SPIKE_EXITS * NS_PER_US,
+		      (SPIKE_EXITS + 10) * NS_PER_US);
+	scene_close(&scene);
+}
+
 TEST(a_clock_reading_before_the_last_of_two_exits_dates_the_timer)
 {
 	play(
@@ -449,6 +500,8 @@ int main(void)
 		CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),
 		CASE(an_interrupt_that_has_ended_wakes_nobody),
 		CASE(an_injection_before_a_halt_wakes_nobody_after_it),
+		CASE(an_interrupt_is_followed_to_the_work_that_finishes_it),
+		CASE(a_handlers_second_wakeup_may_be_as_late_as_its_first),
 		CASE(a_clock_reading_before_the_last_of_two_exits_dates_the_timer),
 		CASE(an_expiry_before_lost_events_wakes_nobody_after_them),
 		CASE(a_hole_does_not_erase_the_stall_before_it),
