@@ -131,6 +131,12 @@ static inline bool event_is_in_hardirq(const struct dat_event *event)
 	return event->data[2] & 0x08;
 }
 
+/* That also holds in a hard handler that came while the kernel was going through its softirqs. */
+static inline bool event_is_in_softirq(const struct dat_event *event)
+{
+	return event->data[2] & 0x10;
+}
+
 static inline uint64_t event_field(const struct event_kind *kind, const struct dat_cursor *cursor,
 				   int field)
 {

@@ -134,7 +134,9 @@ void link_begin(struct replay *replay, const struct lane *lane, int name, int ir
 			      .name = (int16_t)name,
 			      .link = LINK_INTERRUPT };
 
-	history->nested_in = history->depth ? history->link : (struct slice){ 0 };
+	history->nested_in = history->depth || event_is_in_softirq(&lane->cursor.event)
+				     ? history->link
+				     : (struct slice){ 0 };
 	history->nested_in_proven = history->link_proven;
 	history->is_past_softirq = false;
 	history->link_proven = replay->time;

@@ -191,7 +191,7 @@ static inline bool has_left_interrupt(const struct cpu_history *history,
 				      const struct dat_event *event)
 {
 	return !event_is_in_interrupt(event) ||
-	       (history->is_past_softirq && event_is_in_hardirq(event));
+	       (history->is_past_softirq && !event_is_in_softirq(event));
 }
 
 static inline int apply_event(struct replay *replay, const struct lane *lane)

@@ -50,6 +50,7 @@ PRINTF_LIKE(2, 3) static void say(struct scene *scene, const char *format, ...)
 		place % 2, stage->needs_resched ? 'N' : '.',
 		!stage->depth				    ? '.'
 		: *stage->handlers[stage->depth - 1] == 's' ? 's'
+		: *stage->handlers[0] == 's'		    ? 'H'
 							    : 'h',
 		(int64_t)(scene->now_ns / NS_PER_S), (int64_t)(scene->now_ns % NS_PER_S), event);
 }
@@ -141,6 +142,8 @@ static void play_word(struct scene *scene, const char *word)
 	else if (!strcmp(word, "rcu"))
 		begin_handler(scene, "softirq_entry: vec=9 [action=RCU]", "",
 			      "softirq_exit: vec=9 [action=RCU]");
+	else if (!strcmp(word, "pending"))
+		begin_handler(scene, "softirqs_begin: pending=8", "", "softirqs_go_on: pending=8");
 	else if (!strcmp(word, "tick"))
 		begin_handler(scene, "local_timer_entry: vector=236", "",
 			      "local_timer_exit: vector=236");

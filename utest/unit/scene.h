@@ -9,6 +9,8 @@
  * - =NAME: that task runs, and the switch to it is missing.
  * - wake NAME, exit REASON, enter.
  * - irq NAME, softirq, rcu, tick, callback: a handler begins. return: the latest ends.
+ * - pending: the kernel turns to its softirqs, and has not begun one yet. That also ends with
+ * return.
  * - sleep, again: the task starts a new timer, or the same one. due: its time comes. expire.
  * - read: the guest reads its clock for the next expiry.
  * - schedule: the scheduler runs after a wakeup, and keeps the task.

@@ -395,6 +395,8 @@ TEST(an_interrupt_is_followed_to_the_work_that_finishes_it)
 		"wake ksoftirqd; return; >ksoftirqd; rcu; wake app; return; >app; ~ksoftirqd; softirq; wake servo; return",
 		"return; softirq; tick; return; wake servo; return",
 		"return; rcu; irq virtio1; return; return; softirq; wake servo; return",
+		"return; pending; tick; return; return; softirq; wake servo; return",
+		"return; rcu; return; pending; tick; return; return; softirq; wake servo; return",
 		"wake threaded; return; >threaded; wake servo",
 		"return; rcu; wake app; return; softirq; wake servo; return; >app",
 	};
