@@ -220,7 +220,9 @@ static int switch_in(struct replay *replay, const struct lane *lane, const struc
 		return -1;
 	rename_thread(thread, &run->task);
 	if (wait) {
-		wait->prio = run->prio;
+		/* A new priority, as from chrt or a lock's waiter, tends to be what ends a wait. */
+		if (wait->prio == PRIO_UNKNOWN)
+			wait->prio = run->prio;
 		wait->flags |= ends_at_refill(replay, lane, wait) ? SLICE_UNTIL_REFILL : 0;
 		if (wait->cpu >= 0 && wait->cpu != cpu && thread->state == THREAD_PREEMPTED)
 			wait->flags |= SLICE_GUESSED;

@@ -38,6 +38,7 @@ static const char *const usual[PARTS_OF_CYCLE] = {
 #define START_SIBLING "H1; >vcpu1; enter; G1; >app; H1; exit EXTERNAL_INTERRUPT; >hog; "
 #define END_SIBLING "; H1; ~vcpu1; enter; G1; ~idle; H1; exit HLT; ~idle"
 
+#define WAKE_REALTIME "H; due; tick; wake rtvcpu0; return"
 #define FAULT "H; exit EPT_VIOLATION;"
 #define COME_BACK "tick; wake vcpu0; return; >vcpu0; enter"
 #define AROUND(event, words) "@" event "_begin: order=0;" words "; @" event "_end: nr_reclaimed=0;"
@@ -68,15 +69,17 @@ static const struct scripted {
 	  .parts[GO_TO_SLEEP] = "G; sleep; H; exit MSR_WRITE; >hog; due; spike; ~vcpu0; enter; G; tick; expire; wake servo; return; sleep; ~idle" },
 	{ "host task", "batch had interrupts off", true, .parts = { [HOST_TIMER] = "H; >batch; due; spike; tick; wake vcpu0; return" } },
 	{ "host task", "batch held the CPU with preemption off", true,
-	  .parts = { [HALT] = "H; exit HLT; ~hog; ~batch", [HOST_SWITCH] = "H; spike; >rtvcpu0; enter" } },
+	  .parts = { [HALT] = "H; exit HLT; ~hog; ~batch", [HOST_TIMER] = WAKE_REALTIME, [HOST_SWITCH] = "H; spike; >rtvcpu0; enter" } },
 	{ "host task", "fair server let the host task batch run", true, .facts = MACHINE("kernel=6.12.0"),
 	  .parts = { [HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" } },
 	{ "throttled", "real-time host thread CPU 0/KVM was throttled", true, .facts = MACHINE("kernel=6.1.0"),
 	  .parts = { [HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >rtvcpu0; enter" } },
 	{ "throttled", "real-time host thread CPU 0/KVM was throttled", true, .facts = MACHINE("kernel=6.1.0"),
-	  .parts = { [HALT] = "H; exit HLT; ~hog; >middle; ~batch", [HOST_SWITCH] = "H; spike; >rtvcpu0; enter" } },
+	  .parts = { [HALT] = "H; exit HLT; ~hog; >middle; ~batch", [HOST_TIMER] = WAKE_REALTIME, [HOST_SWITCH] = "H; spike; >rtvcpu0; enter" } },
+	{ "throttled", "real-time host thread CPU 0/KVM was throttled", true, .facts = MACHINE("kernel=6.1.0"),
+	  .parts = { [HOST_SWITCH] = "H; >rtvcpu0; >batch; spike; >vcpu0; enter" } },
 	{ "host task", "to rule out throttling", false,
-	  .parts = { [HALT] = "H; exit HLT; ~hog; ~batch", [HOST_SWITCH] = "H; schedule; tick; return; spike; >rtvcpu0; enter" } },
+	  .parts = { [HALT] = "H; exit HLT; ~hog; ~batch", [HOST_TIMER] = WAKE_REALTIME, [HOST_SWITCH] = "H; schedule; tick; return; spike; >rtvcpu0; enter" } },
 	{ "host task", "hog held the CPU", true,
 	  .parts[GUEST_TIMER] = "G; tick; read; H; exit EXTERNAL_INTERRUPT; >hog; spike; ~vcpu0; enter; G; expire; wake servo; return" },
 	{ "host task", "hog held the CPU", true,
