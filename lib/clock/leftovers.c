@@ -6,6 +6,7 @@
 #include "clock/leftovers.h"
 
 #define MARKER_TRIGGERS "events/ftrace/print/trigger"
+#define CPU_KEY "common_cpu"
 
 /* No more of our triggers than this depend on each other in a row. */
 #define TRIGGER_CHAIN_MAX 8
@@ -52,8 +53,14 @@ static int remove_histograms(struct tracefs_instance *instance, const char *path
 	int count = 0;
 
 	while ((line = strsep(&rest, "\n"))) {
-		const char *state = strrchr(line, '[');
+		char *twice = strstr(line, CPU_KEY CPU_KEY);
+		const char *state;
 
+		/* Linux 7.2 prints that key's name twice, and does not know it so. */
+		if (twice)
+			memmove(twice, twice + strlen(CPU_KEY),
+				strlen(twice + strlen(CPU_KEY)) + 1);
+		state = strrchr(line, '[');
 		if (state && !strncmp(line, "hist:", strlen("hist:")) && strstr(line, with))
 			count += remove_line(instance, path, line, state - line);
 	}
