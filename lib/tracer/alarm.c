@@ -8,6 +8,7 @@
 #include "tracer/match.h"
 
 #define ALARM_BUFFER_KB 16
+#define MARKER_COMMIT_US 10000
 #define SWITCHED_ON_FIELDS "int unused"
 #define MARKER_LABEL "tracing_mark_write: "
 #define CYCLICTEST_MARKER MARKER_LABEL "hit latency threshold ("
@@ -46,6 +47,16 @@ static bool read_new_marker(struct alarm *alarm)
 		snprintf(alarm->old_marker, sizeof(alarm->old_marker), "%s", last);
 	free(lines);
 	return is_new;
+}
+
+/* The kernel runs a marker's triggers before it commits it, and the host may stall it in between.
+ */
+static bool read_triggering_marker(struct alarm *alarm)
+{
+	if (read_new_marker(alarm))
+		return true;
+	usleep(MARKER_COMMIT_US);
+	return read_new_marker(alarm);
 }
 
 static void describe_marker(const struct alarm *alarm, bool was_read, struct trigger *trigger)
@@ -205,7 +216,7 @@ void alarm_read(struct alarm *alarm, struct trigger *trigger)
 	if (!match.event)
 		return;
 	if (is_synthetic(match.event, "mark")) {
-		describe_marker(alarm, read_new_marker(alarm), trigger);
+		describe_marker(alarm, read_triggering_marker(alarm), trigger);
 	} else if (is_synthetic(match.event, "late") || is_synthetic(match.event, "woken")) {
 		const char *suffix = strrchr(match.event->name, '_');
 		size_t index = strtoul(suffix + strcspn(suffix, "0123456789"), NULL, 10);
