@@ -144,9 +144,10 @@ class Judge:
             wait.length - overlap_with(self.truth.spikes, wait) > self.delays[0].least_ns for wait in waits)
 
     def is_siblings_doing(self, answer: Answer, shown: Span) -> bool:
-        """The sibling had the CPU for about half of that episode, or more."""
+        """The sibling had the CPU for about half of that episode, or for as long as the injection did."""
         behind_sibling = [Span(*map(self.shown_ns, wait)) for wait in self.truth.waits.behind_sibling]
-        return answer.cause == "sibling vCPU" and overlap_with(behind_sibling, shown) >= at_least(shown.length / 2)
+        least_ns = min(at_least(shown.length / 2), self.delays[0].least_ns)
+        return answer.cause == "sibling vCPU" and overlap_with(behind_sibling, shown) >= least_ns
 
     def gate(self, limit_ns: float) -> int:
         task = ["--task", self.incident.victim] if self.copy.has_guest and not self.episode_options() else []

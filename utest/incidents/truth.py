@@ -67,7 +67,9 @@ def find_delay(injection: Injection, spikes: list[Span], cycles: list[Span], typ
                waits: Waits) -> Delay:
     if not spikes:
         worst = max(cycles, key=lambda cycle: cycle.length)
-        return Delay(injection, worst, at_least(worst.length - typical_ns), at_most(worst.length))
+        # The victim's clock also runs while the other vCPU has the lab's one CPU.
+        sibling_ns = overlap_with(waits.behind_sibling, worst) if injection.kind.cause != "sibling vCPU" else 0
+        return Delay(injection, worst, at_least(worst.length - typical_ns - sibling_ns), at_most(worst.length))
     hits = [(overlap_with(spikes, cycle), cycle) for cycle in cycles]
     overlap_ns, worst = max(hits)
     # A spike can also come after the victim has read its clock, and then holds it up for all its length.
