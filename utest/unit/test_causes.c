@@ -321,6 +321,25 @@ TEST(a_halt_goes_on_after_a_kick)
 	}
 }
 
+TEST(without_the_hosts_switches_a_spin_is_not_certain_to_be_the_tasks_own)
+{
+	scene_begin(&scene, NS_PER_US, NULL);
+	scene_play(&scene, "H; =vcpu0; enter; G; >servo");
+	for (int cycle = 0; cycle < CYCLES; cycle++)
+		scene_play(
+			&scene,
+			"G; softirq; return; sleep; ~idle; H; exit HLT; due; tick; return; softirq; return; enter; G; tick; expire; wake servo; return; >servo");
+	scene_play(
+		&scene, BEGIN
+		"@contention_begin: 0xffff1 (flags=SPIN); spike; @contention_end: 0xffff1 (ret=0)" END
+		"; ~idle; H; exit HLT");
+	scene_study(&scene, NULL,
+		    (struct episode_query){ EPISODE_SPAN, "begin", "end", .kept = 1 });
+	assert_non_null(scene.explanation.worst.at->shares.at->step.doubt);
+	assert_non_null(strstr(scene.explanation.worst.at->shares.at->step.doubt, "sched_switch"));
+	scene_close(&scene);
+}
+
 TEST(without_the_guests_timers_a_gate_cannot_pass)
 {
 	play(&(struct scripted){ .parts[HOST_SWITCH] = "H; >vcpu0; enter; G; >batch; spike" },
@@ -500,6 +519,7 @@ int main(void)
 		CASE(each_cause_is_found_with_slow_exits),
 		CASE(in_a_quiet_recording_nothing_stands_out),
 		CASE(a_stop_within_a_sleep_delays_nobody), CASE(a_halt_goes_on_after_a_kick),
+		CASE(without_the_hosts_switches_a_spin_is_not_certain_to_be_the_tasks_own),
 		CASE(without_the_guests_timers_a_gate_cannot_pass),
 		CASE(without_the_guests_interrupts_no_bystander_is_certain),
 		CASE(without_the_start_of_the_timers_handler_no_bystander_is_certain),

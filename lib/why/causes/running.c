@@ -54,6 +54,11 @@ static bool runs(struct claim *claim)
 	doubt_if(
 		claim, !claim->is_guest && is->links && !is->thread->owner,
 		"record that task's own tracepoints or markers, to tell its work from its polling");
+	/* Only the host's switches tell whether it spins for a sibling that has no CPU. */
+	doubt_if(claim,
+		 is->labels & (SLICE_ON_LOCK | SLICE_ON_IPI) &&
+			 !replay_has(claim->replay, 0, ROLE_SWITCH),
+		 TO_SEE_SWITCHES);
 	return named_by(claim, is->holder && is->holder->task.pid != NO_PID && claim->is_guest
 				       ? is->holder->name
 				       : is->thread->name);
