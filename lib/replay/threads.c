@@ -369,7 +369,7 @@ static int end_sleep(struct replay *replay, const struct lane *lane, struct thre
 	/* Any fault on a file has that event, but only a major one waits for a disk. */
 	if (link.reason == REASON_MAJOR_FAULT && !(link.flags & SLICE_BLOCK_DONE))
 		link.reason = REASON_NONE;
-	link.pid = link.reason == REASON_STOPPED ? sleep->pid : link.pid;
+	link.pid = sleep && link.reason == REASON_STOPPED ? sleep->pid : link.pid;
 	/* A task that the kernel put to sleep for its memory's sake was late from then on. */
 	if (lane->tag && link.reason && link.reason != REASON_STOPPED && sleep)
 		thread->wakeup = (struct wakeup){ link.start, link.start, link.start, link.start };

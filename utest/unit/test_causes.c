@@ -399,11 +399,11 @@ TEST(an_injection_before_a_halt_wakes_nobody_after_it)
 /* A device's interrupt is raised while a hog keeps the vCPU waiting, and @words handle it. */
 static void play_late_interrupt(const char *words)
 {
+	const char *raised = "H; >hog; H1; >io; wake vcpu0" INJECT "spike";
 	char handled[256];
 
 	snprintf(handled, sizeof(handled), "G; irq virtio0; %s", words);
-	play(&(struct scripted){ .parts = { [HOST_TIMER] =
-						    "H; >hog; H1; >io; wake vcpu0" INJECT "spike",
+	play(&(struct scripted){ .parts = { [HOST_TIMER] = raised,
 					    [HOST_SWITCH] = "H; ~vcpu0; enter",
 					    [GUEST_TIMER] = handled,
 					    [GUEST_SWITCH] = "G; ~servo" } },
