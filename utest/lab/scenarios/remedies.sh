@@ -109,12 +109,12 @@ worst_ns() {
 	sed -n 's/.*Max: *//p' "$1/measured"
 }
 
-# is_mended NAME CAUSE
+# is_mended NAME CAUSE: a culprit that has lost its priority may now wait for cyclictest, which is the remedy's aim.
 is_mended() {
 	tracesync analyze --json --task cyclictest "$1/trace.dat" >"$1/findings.json"
 	tracesync analyze --json "$1-mended/trace.dat" >"$1-mended/findings.json"
 	json_holds "$1/findings.json" ".guests[0].findings[0] | .cause == \"$2\" and .command" &&
-		json_holds "$1-mended/findings.json" "all(.guests[0].findings[]; .cause != \"$2\")"
+		json_holds "$1-mended/findings.json" "all(.guests[0].findings[]; .cause != \"$2\" or (.cause == \"guest task\" and .name == \"cyclictest\"))"
 }
 
 is_predicted() {
