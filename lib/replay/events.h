@@ -115,12 +115,6 @@ static inline const struct event_kind *event_kind_of(const struct event_kinds *k
 								  : 0];
 }
 
-/* Whether a hardirq or softirq handler made it, by the flags that every event has. */
-static inline bool event_is_in_interrupt(const struct dat_event *event)
-{
-	return event->data[2] & (0x08 | 0x10);
-}
-
 static inline bool event_needs_resched(const struct dat_event *event)
 {
 	return event->data[2] & 0x04;
@@ -135,6 +129,12 @@ static inline bool event_is_in_hardirq(const struct dat_event *event)
 static inline bool event_is_in_softirq(const struct dat_event *event)
 {
 	return event->data[2] & 0x10;
+}
+
+/* Whether a hardirq or softirq handler made it, by the flags that every event has. */
+static inline bool event_is_in_interrupt(const struct dat_event *event)
+{
+	return event_is_in_hardirq(event) || event_is_in_softirq(event);
 }
 
 static inline uint64_t event_field(const struct event_kind *kind, const struct dat_cursor *cursor,

@@ -321,7 +321,7 @@ static void note_waker(const struct replay *replay, const struct lane *lane, str
 	const struct task *waker = &replay->machines.at[0].cpus.at[lane->cursor.cpu].task;
 	const struct replay_vcpu *vcpu;
 
-	if (lane->tag || strncmp(thread->task.comm, "vhost-", strlen("vhost-")) != 0 ||
+	if (lane->tag || !starts_with(thread->task.comm, "vhost-") ||
 	    history_of(replay, lane)->depth)
 		return;
 	vcpu = replay_find_vcpu(replay, waker->pid);
@@ -350,8 +350,8 @@ static enum reason reason_of_waking(struct replay *replay, const struct lane *la
 /* The kernel leaves softirqs to ksoftirqd when it is busy, and a threaded handler to its thread. */
 static bool is_interrupt_thread(const struct thread *thread)
 {
-	return !memcmp(thread->task.comm, "ksoftirqd/", strlen("ksoftirqd/")) ||
-	       !memcmp(thread->task.comm, "irq/", strlen("irq/"));
+	return starts_with(thread->task.comm, "ksoftirqd/") ||
+	       starts_with(thread->task.comm, "irq/");
 }
 
 /* The link goes into the slice of the sleep, which is unknown if the trace lacks its start. */
